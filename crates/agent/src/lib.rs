@@ -1,0 +1,1 @@
+//! Runs a plan: lends, retries, checkpoints, sets aside and stops.

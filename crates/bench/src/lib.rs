@@ -1,0 +1,1 @@
+//! Times one configuration on flumen and on Flume.

@@ -1,0 +1,1 @@
+//! The memory and file channels, and the ledger that they share.

@@ -1,0 +1,1 @@
+//! Turns a Flume properties file into a checked plan.

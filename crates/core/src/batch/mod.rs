@@ -1,0 +1,289 @@
+//! The unit that everything is paid for: many events in one buffer.
+
+mod headers;
+mod packed;
+
+pub use headers::{EventHeaders, Headers};
+pub use packed::{Codec, Packed};
+
+use bytes::Bytes;
+use std::ops::Range;
+use std::sync::Arc;
+
+/// Events that share a buffer. Clones share everything.
+#[derive(Clone, Debug, Default)]
+pub struct Batch(Arc<Inner>);
+
+#[derive(Clone, Debug, Default)]
+struct Inner {
+    bytes: Bytes,
+    /// The size of the allocation behind `bytes`.
+    buffer_bytes: usize,
+    spans: Vec<Span>,
+    /// The buffer is exactly the bodies, each followed by a line feed and holding none.
+    is_lines: bool,
+    shared: Headers,
+    own: EventHeaders,
+}
+
+/// Where a body lies in its batch's buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Span {
+    pub start: u32,
+    pub end: u32,
+}
+
+impl Span {
+    pub fn range(self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+}
+
+impl From<Range<usize>> for Span {
+    fn from(range: Range<usize>) -> Self {
+        let offset = |at| u32::try_from(at).expect("a batch is far below 4 GiB");
+        Self { start: offset(range.start), end: offset(range.end) }
+    }
+}
+
+impl Batch {
+    /// One event for each line. The text must end in a line feed, or be empty. Carriage returns stay.
+    pub fn from_lines(text: Vec<u8>) -> Self {
+        let (bytes, buffer_bytes) = freeze(text);
+        Self(Arc::new(Inner::of_lines(bytes, buffer_bytes)))
+    }
+
+    /// Events whose bodies lie anywhere in the buffer.
+    pub fn from_spans(buffer: Vec<u8>, spans: Vec<Span>) -> Self {
+        let (bytes, buffer_bytes) = freeze(buffer);
+        Self(Arc::new(Inner { bytes, buffer_bytes, spans, ..Inner::default() }))
+    }
+
+    /// Copies the bodies.
+    pub fn from_bodies(bodies: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
+        let mut buffer = Vec::new();
+        let spans = (bodies.into_iter())
+            .map(|body| {
+                let start = buffer.len();
+                buffer.extend_from_slice(body.as_ref());
+                buffer.push(b'\n');
+                Span::from(start..buffer.len() - 1)
+            })
+            .collect();
+        Self::from_spans(buffer, spans)
+    }
+
+    /// Sets the headers that every event has.
+    pub fn with_shared_headers(mut self, headers: Headers) -> Self {
+        Arc::make_mut(&mut self.0).shared = headers;
+        self
+    }
+
+    /// Sets the headers that vary. They win over shared ones of the same name.
+    pub fn with_event_headers(mut self, headers: EventHeaders) -> Self {
+        assert_eq!(headers.events(), self.len(), "each event needs its headers");
+        Arc::make_mut(&mut self.0).own = headers;
+        self
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.spans.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.spans.is_empty()
+    }
+
+    pub fn spans(&self) -> &[Span] {
+        &self.0.spans
+    }
+
+    pub fn body(&self, event: usize) -> &[u8] {
+        &self.0.bytes[self.0.spans[event].range()]
+    }
+
+    pub fn bodies(&self) -> impl ExactSizeIterator<Item = &[u8]> {
+        self.0.spans.iter().map(|span| &self.0.bytes[span.range()])
+    }
+
+    /// The length of these events' bodies together.
+    pub fn body_bytes(&self, events: Range<usize>) -> usize {
+        match &self.0.spans[events] {
+            spans @ [first, .., last] if self.0.is_lines => (last.end - first.start) as usize + 1 - spans.len(),
+            spans => spans.iter().map(|span| span.range().len()).sum(),
+        }
+    }
+
+    /// These events' bodies, each followed by a line feed. No copy is made if the buffer already reads so.
+    pub fn lines(&self, events: Range<usize>) -> Bytes {
+        let Inner { bytes, spans, is_lines, .. } = &*self.0;
+        let spans = &spans[events.clone()];
+        let (Some(first), Some(last)) = (spans.first(), spans.last()) else { return Bytes::new() };
+        let in_place = *is_lines
+            || (spans.windows(2).all(|pair| pair[0].end + 1 == pair[1].start)
+                && spans.iter().all(|span| bytes.get(span.end as usize) == Some(&b'\n')));
+        if in_place {
+            return bytes.slice(first.start as usize..=last.end as usize);
+        }
+        let mut text = Vec::with_capacity(self.body_bytes(events) + spans.len());
+        for span in spans {
+            text.extend_from_slice(&bytes[span.range()]);
+            text.push(b'\n');
+        }
+        text.into()
+    }
+
+    pub fn header(&self, event: usize, name: &str) -> Option<&str> {
+        self.0.own.get(event, name).or_else(|| self.0.shared.get(name))
+    }
+
+    pub fn headers(&self, event: usize) -> impl Iterator<Item = (&str, &str)> {
+        let shared = self.0.shared.iter().filter(move |(name, _)| self.0.own.get(event, name).is_none());
+        shared.chain(self.0.own.iter(event))
+    }
+
+    /// Splits the batch into stretches of events known to have the same headers, so that whatever depends on headers
+    /// is worked out once for each.
+    pub fn header_runs(&self) -> impl Iterator<Item = Range<usize>> {
+        let mut start = 0;
+        std::iter::from_fn(move || {
+            let run = (start < self.len()).then(|| start..self.0.own.end_of_run(start).unwrap_or(self.len()))?;
+            start = run.end;
+            Some(run)
+        })
+    }
+
+    /// A copy of some events, which does not keep this batch's buffer alive.
+    pub fn select(&self, events: impl Iterator<Item = usize> + Clone) -> Self {
+        let mut batch = Self::from_bodies(events.clone().map(|event| self.body(event)));
+        let inner = Arc::make_mut(&mut batch.0);
+        inner.shared = self.0.shared.clone();
+        inner.own = self.0.own.select(events);
+        batch
+    }
+
+    /// The memory that the batch keeps alive.
+    pub fn held_bytes(&self) -> usize {
+        let Inner { buffer_bytes, spans, shared, own, .. } = &*self.0;
+        size_of::<Inner>() + buffer_bytes + spans.capacity() * size_of::<Span>() + shared.bytes() + own.held_bytes()
+    }
+}
+
+impl Inner {
+    fn of_lines(bytes: Bytes, buffer_bytes: usize) -> Self {
+        assert!(bytes.last().is_none_or(|&last| last == b'\n'), "the last line must be whole");
+        assert!(u32::try_from(bytes.len()).is_ok(), "a batch is far below 4 GiB");
+        let mut spans = Vec::with_capacity(memchr::memchr_iter(b'\n', &bytes).count());
+        let mut start = 0;
+        for end in memchr::memchr_iter(b'\n', &bytes) {
+            spans.push(Span { start, end: end as u32 });
+            start = end as u32 + 1;
+        }
+        Self { bytes, buffer_bytes, spans, is_lines: true, ..Self::default() }
+    }
+}
+
+/// A few lines read into a large buffer move to a small one, so that they do not pin it.
+fn freeze(buffer: Vec<u8>) -> (Bytes, usize) {
+    let buffer = if buffer.len() < buffer.capacity() / 2 { buffer.as_slice().to_vec() } else { buffer };
+    let held = buffer.capacity();
+    (buffer.into(), held)
+}
+
+/// A batch in whichever form it arrived. A relay passes a packed one on without reading it.
+#[derive(Clone, Debug)]
+pub enum Events {
+    Plain(Batch),
+    Packed(Packed),
+}
+
+impl Events {
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Plain(batch) => batch.len(),
+            Self::Packed(packed) => packed.events(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub fn held_bytes(&self) -> usize {
+        match self {
+            Self::Plain(batch) => batch.held_bytes(),
+            Self::Packed(packed) => packed.held_bytes(),
+        }
+    }
+
+    /// The memory that the events take once they are unpacked, roughly.
+    pub fn plain_bytes(&self) -> usize {
+        match self {
+            Self::Plain(batch) => batch.held_bytes(),
+            Self::Packed(packed) => packed.plain_bytes(),
+        }
+    }
+
+    /// Heavy: call it inside [`crate::Env::blocking`]. What is compressed already keeps its codec.
+    pub fn pack(&self, codec: Codec) -> Packed {
+        match self {
+            Self::Plain(batch) => Packed::new(batch, codec),
+            Self::Packed(packed) => packed.compressed(codec),
+        }
+    }
+
+    /// Heavy: call it inside [`crate::Env::blocking`].
+    pub fn unpack(&self) -> crate::Result<Batch> {
+        match self {
+            Self::Plain(batch) => Ok(batch.clone()),
+            Self::Packed(packed) => packed.unpack(),
+        }
+    }
+}
+
+impl From<Batch> for Events {
+    fn from(batch: Batch) -> Self {
+        Self::Plain(batch)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn adjacent_lines_are_one_slice_of_the_buffer() {
+        let batch = Batch::from_lines(b"a\n\nccc\n".to_vec());
+        assert_eq!(batch.bodies().collect::<Vec<_>>(), [&b"a"[..], b"", b"ccc"]);
+        assert_eq!(batch.lines(1..3), "\nccc\n");
+        assert_eq!(batch.lines(0..3).as_ptr(), batch.body(0).as_ptr());
+        assert_eq!(batch.body_bytes(0..3), 4);
+    }
+
+    #[test]
+    fn scattered_bodies_are_joined() {
+        let batch = Batch::from_spans(b"a\r\nbb".to_vec(), vec![(0..1).into(), (3..5).into()]);
+        assert_eq!(batch.lines(0..2), "a\nbb\n");
+    }
+
+    #[test]
+    fn a_small_batch_does_not_pin_a_large_buffer() {
+        let mut buffer = Vec::with_capacity(1 << 20);
+        buffer.extend_from_slice(b"one line\n");
+        assert!(Batch::from_lines(buffer).held_bytes() < 1000);
+    }
+
+    #[test]
+    fn own_headers_win_and_form_runs() {
+        let mut own = EventHeaders::default();
+        own.push([("k", "own")]);
+        own.repeat();
+        own.push([]);
+        let batch = Batch::from_bodies(["a", "b", "c"])
+            .with_shared_headers([("k", "shared")].into_iter().collect())
+            .with_event_headers(own);
+        assert_eq!(batch.header_runs().collect::<Vec<_>>(), [0..2, 2..3]);
+        assert_eq!(batch.headers(1).collect::<Vec<_>>(), [("k", "own")]);
+        assert_eq!(batch.select([2].into_iter()).header(0, "k"), Some("shared"));
+    }
+}

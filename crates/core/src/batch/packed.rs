@@ -1,0 +1,285 @@
+//! The one encoding of a batch, for the file channel, the hop and dead letters. docs/formats.md has the layout.
+
+use super::{Batch, EventHeaders, Headers, Inner, Span};
+use crate::limits::{MAX_BATCH_BYTES, MAX_BATCH_EVENTS, MAX_HEADERS};
+use crate::{Error, ErrorKind, Result};
+use bytes::{Buf, BufMut, Bytes};
+use serde::Deserialize;
+use std::sync::Arc;
+
+const VERSION: u8 = 1;
+const HEAD_BYTES: usize = 19;
+/// Every body is followed by a line feed, and headers gain lengths, so a batch at the limit packs to a little more.
+const MAX_SECTION_BYTES: usize = MAX_BATCH_BYTES + 8 * MAX_BATCH_EVENTS;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Codec {
+    None = 0,
+    Lz4 = 1,
+    Zstd = 2,
+}
+
+/// An encoded batch. Its sizes are checked, its contents only when it is unpacked.
+#[derive(Clone, Debug)]
+pub struct Packed {
+    codec: Codec,
+    /// No body holds a line feed, so the index has no lengths.
+    is_lines: bool,
+    events: u32,
+    head: [u8; HEAD_BYTES],
+    index: Section,
+    bodies: Section,
+}
+
+#[derive(Clone, Debug)]
+struct Section {
+    bytes: Bytes,
+    plain_len: usize,
+}
+
+impl Packed {
+    /// The longest encoding, even of data that a codec makes larger.
+    pub const MAX_BYTES: usize = 2 * (MAX_SECTION_BYTES + MAX_SECTION_BYTES / 128) + HEAD_BYTES;
+
+    pub(super) fn new(batch: &Batch, codec: Codec) -> Self {
+        let bodies = batch.lines(0..batch.len());
+        let is_lines = batch.0.is_lines || memchr::memchr_iter(b'\n', &bodies).count() == batch.len();
+        let index = write_index(batch, is_lines);
+        Self::assemble(codec, is_lines, batch.len() as u32, codec.compress(index.into()), codec.compress(bodies))
+    }
+
+    pub(super) fn compressed(&self, codec: Codec) -> Self {
+        if self.codec != Codec::None {
+            return self.clone();
+        }
+        let [index, bodies] = [&self.index, &self.bodies].map(|section| codec.compress(section.bytes.clone()));
+        Self::assemble(codec, self.is_lines, self.events, index, bodies)
+    }
+
+    fn assemble(codec: Codec, is_lines: bool, events: u32, index: Section, bodies: Section) -> Self {
+        let mut head = [0; HEAD_BYTES];
+        let mut fields = &mut head[..];
+        fields.put_slice(&[VERSION, codec as u8, is_lines.into()]);
+        for field in [events as usize, index.bytes.len(), index.plain_len, bodies.plain_len] {
+            fields.put_u32_le(field as u32);
+        }
+        Self { codec, is_lines, events, head, index, bodies }
+    }
+
+    /// Reads what [`Self::parts`] gave, without a copy. `bytes` should not be a small slice of a large buffer.
+    pub fn parse(mut bytes: Bytes) -> Result<Self> {
+        if bytes.len() < HEAD_BYTES {
+            return Err(malformed("it is cut short"));
+        }
+        let version = bytes.get_u8();
+        if version != VERSION {
+            return Err(malformed(&format!("it has format {version}, and this flumen reads {VERSION}")));
+        }
+        let codecs = [Codec::None, Codec::Lz4, Codec::Zstd];
+        let codec = *codecs.get(bytes.get_u8() as usize).ok_or_else(|| malformed("its codec is unknown"))?;
+        let is_lines = bytes.get_u8() != 0;
+        let [events, index_len, index_plain, bodies_plain] = [(); 4].map(|()| bytes.get_u32_le() as usize);
+        if events > MAX_BATCH_EVENTS || index_plain.max(bodies_plain) > MAX_SECTION_BYTES {
+            return Err(malformed("it is larger than any batch may be"));
+        }
+        if index_len > bytes.len() || events > bodies_plain {
+            return Err(malformed("its lengths disagree"));
+        }
+        let index = Section { bytes: bytes.split_to(index_len), plain_len: index_plain };
+        Ok(Self::assemble(codec, is_lines, events as u32, index, Section { bytes, plain_len: bodies_plain }))
+    }
+
+    /// The encoding, in pieces for a vectored write.
+    pub fn parts(&self) -> [&[u8]; 3] {
+        [&self.head, &self.index.bytes, &self.bodies.bytes]
+    }
+
+    pub fn encoded_len(&self) -> usize {
+        HEAD_BYTES + self.index.bytes.len() + self.bodies.bytes.len()
+    }
+
+    pub fn events(&self) -> usize {
+        self.events as usize
+    }
+
+    pub(super) fn held_bytes(&self) -> usize {
+        size_of::<Self>() + self.encoded_len()
+    }
+
+    pub(super) fn plain_bytes(&self) -> usize {
+        self.index.plain_len + self.bodies.plain_len + self.events() * size_of::<Span>()
+    }
+
+    pub(super) fn unpack(&self) -> Result<Batch> {
+        let (index, bytes) = (self.codec.decompress(&self.index)?, self.codec.decompress(&self.bodies)?);
+        let mut index = Index(&index);
+        let shared = Headers::from_iter(index.headers()?);
+        let own = index.event_headers(self.events())?;
+        let buffer_bytes = bytes.len();
+        let bodies = if !self.is_lines {
+            Inner { spans: index.spans(self.events(), bytes.len())?, bytes, buffer_bytes, ..Inner::default() }
+        } else if bytes.last().is_none_or(|&last| last == b'\n') {
+            Inner::of_lines(bytes, buffer_bytes)
+        } else {
+            return Err(malformed("its last line has no end"));
+        };
+        if bodies.spans.len() != self.events() {
+            return Err(malformed("its count of events is wrong"));
+        }
+        Ok(Batch(Arc::new(Inner { shared, own, ..bodies })))
+    }
+}
+
+impl Codec {
+    fn compress(self, plain: Bytes) -> Section {
+        let plain_len = plain.len();
+        let compressed = match self {
+            Self::None => return Section { bytes: plain, plain_len },
+            Self::Lz4 => lz4::block::compress(&plain, None, false),
+            Self::Zstd => zstd::bulk::compress(&plain, 1),
+        };
+        // Copied, since the codec's buffer is as large as the input.
+        Section { bytes: Bytes::copy_from_slice(&compressed.expect("the buffer fits any input")), plain_len }
+    }
+
+    fn decompress(self, section: &Section) -> Result<Bytes> {
+        let plain = match self {
+            Self::None => Ok(section.bytes.clone()),
+            Self::Lz4 => lz4::block::decompress(&section.bytes, Some(section.plain_len as i32)).map(Bytes::from),
+            Self::Zstd => zstd::bulk::decompress(&section.bytes, section.plain_len).map(Bytes::from),
+        };
+        plain.ok().filter(|plain| plain.len() == section.plain_len).ok_or_else(|| malformed("it does not decompress"))
+    }
+}
+
+/// Shared headers, then runs of events with their own headers, then the bodies' lengths if they are needed.
+fn write_index(batch: &Batch, is_lines: bool) -> Vec<u8> {
+    fn put(index: &mut Vec<u8>, value: impl serde::Serialize) {
+        postcard::to_io(&value, index).expect("writing to memory");
+    }
+    fn put_headers<'a>(index: &mut Vec<u8>, headers: impl ExactSizeIterator<Item = (&'a str, &'a str)>) {
+        put(index, headers.len());
+        headers.for_each(|header| put(index, header));
+    }
+    let mut index = Vec::new();
+    put_headers(&mut index, batch.0.shared.iter());
+    if batch.0.own.events() > 0 {
+        for run in batch.header_runs() {
+            put(&mut index, run.len());
+            put_headers(&mut index, batch.0.own.iter(run.start));
+        }
+    }
+    put(&mut index, 0usize);
+    if !is_lines {
+        batch.bodies().for_each(|body| put(&mut index, body.len()));
+    }
+    index
+}
+
+struct Index<'a>(&'a [u8]);
+
+impl<'a> Index<'a> {
+    fn take<T: Deserialize<'a>>(&mut self) -> Result<T> {
+        let (value, rest) = postcard::take_from_bytes(self.0).map_err(|_| malformed("its index is unreadable"))?;
+        self.0 = rest;
+        Ok(value)
+    }
+
+    fn headers(&mut self) -> Result<Vec<(&'a str, &'a str)>> {
+        let mut headers = Vec::new();
+        self.headers_into(&mut headers).map(|()| headers)
+    }
+
+    fn headers_into(&mut self, headers: &mut Vec<(&'a str, &'a str)>) -> Result<()> {
+        match self.take()? {
+            count @ ..=MAX_HEADERS => (0..count).try_for_each(|_| self.take().map(|header| headers.push(header))),
+            _ => Err(malformed("an event has too many headers")),
+        }
+    }
+
+    fn event_headers(&mut self, events: usize) -> Result<EventHeaders> {
+        let (mut own, mut headers) = (EventHeaders::default(), Vec::new());
+        loop {
+            match self.take::<usize>()? {
+                0 if own.events() == 0 || own.events() == events => return Ok(own),
+                run if run > 0 && run <= events - own.events() => {
+                    self.headers_into(&mut headers)?;
+                    own.push(headers.drain(..));
+                    own.repeat_times(run as u32 - 1);
+                }
+                _ => return Err(malformed("its headers do not match its events")),
+            }
+        }
+    }
+
+    fn spans(&mut self, events: usize, buffer_len: usize) -> Result<Vec<Span>> {
+        let mut start = 0;
+        (0..events)
+            .map(|_| match self.take::<usize>()? {
+                len if len < buffer_len - start => {
+                    start += len + 1;
+                    Ok(Span::from(start - len - 1..start - 1))
+                }
+                _ => Err(malformed("a body is longer than the batch")),
+            })
+            .collect()
+    }
+}
+
+fn malformed(why: &str) -> Error {
+    Error::new(ErrorKind::Rejected, format_args!("cannot read a batch: {why}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use fastrand::Rng;
+
+    fn random_batch(rng: &mut Rng) -> Batch {
+        let alphabet: &[u8] = if rng.bool() { b"ab\r\xff" } else { b"ab\n" };
+        let bodies: Vec<Vec<u8>> = (0..rng.usize(..20))
+            .map(|_| (0..rng.usize(..9)).map(|_| alphabet[rng.usize(..alphabet.len())]).collect())
+            .collect();
+        let batch = Batch::from_bodies(&bodies).with_shared_headers([("host", "é")].into_iter().collect());
+        let mut own = EventHeaders::default();
+        for event in 0..bodies.len() {
+            match rng.u8(..3) {
+                0 if event > 0 => own.repeat(),
+                1 => own.push([]),
+                _ => own.push([("host", "own"), ("n", event.to_string().as_str())]),
+            }
+        }
+        if rng.bool() { batch.with_event_headers(own) } else { batch }
+    }
+
+    fn contents(batch: &Batch) -> Vec<(&[u8], Vec<(&str, &str)>)> {
+        (0..batch.len()).map(|event| (batch.body(event), batch.headers(event).collect())).collect()
+    }
+
+    #[test]
+    fn any_batch_survives_any_codec() {
+        let mut rng = Rng::with_seed(1);
+        for codec in [Codec::None, Codec::Lz4, Codec::Zstd].repeat(200) {
+            let batch = random_batch(&mut rng);
+            let packed = Packed::new(&batch, Codec::None).compressed(codec);
+            let read = Packed::parse(packed.parts().concat().into()).unwrap().unpack().unwrap();
+            assert_eq!(contents(&read), contents(&batch));
+        }
+    }
+
+    #[test]
+    fn damaged_bytes_give_an_error_or_a_readable_batch() {
+        let mut rng = Rng::with_seed(2);
+        let mut refused = 0;
+        for codec in [Codec::None, Codec::Lz4].repeat(2000) {
+            let mut bytes = Packed::new(&random_batch(&mut rng), codec).parts().concat();
+            let at = rng.usize(..bytes.len());
+            bytes[at] ^= 1 << rng.u8(..3);
+            match Packed::parse(bytes.into()).and_then(|packed| packed.unpack()) {
+                Ok(batch) => assert_eq!(contents(&batch).len(), batch.len()),
+                Err(_) => refused += 1,
+            }
+        }
+        assert!(refused > 1000);
+    }
+}

@@ -1,0 +1,150 @@
+use super::{Context, Delivery, Describe, NoteChange, Notebook};
+use crate::env::Disk;
+use crate::fair::Turn;
+use crate::id::Stamp;
+use crate::{Error, ErrorKind, Events, Result};
+use async_trait::async_trait;
+use std::path::{Path, PathBuf};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+use tokio::sync::oneshot;
+
+#[async_trait]
+pub trait ChannelSettings: Describe {
+    /// Whether the events in it outlive the process.
+    fn is_durable(&self) -> bool;
+    fn keep_alive(&self) -> Duration;
+    fn transaction_capacity(&self) -> u64;
+    /// The folder of its ledger and dead letters, given its [`Context::state_dir`].
+    fn home(&self, disk: &dyn Disk, state_dir: &Path) -> PathBuf;
+
+    /// Locks its folders and recovers what they hold. An error here stops the agent.
+    async fn open(&self, context: Context) -> Result<Arc<dyn Channel>>;
+}
+
+/// A batch on its way into a channel.
+#[derive(Clone, Debug)]
+pub struct Offer {
+    pub events: Events,
+    /// `None` from a sender that cannot replay. A memory channel confirms such a batch on arrival.
+    pub stamp: Option<Stamp>,
+    /// The sender will run out of credit unless it hears soon, so sinks should not put off their checkpoint.
+    pub awaited: bool,
+}
+
+#[async_trait]
+pub trait Channel: Send + Sync {
+    /// Waits for the sender's turn, and until the channel is below its capacity or closed. Safe to cancel.
+    async fn room(&self, bytes: usize) -> Turn;
+    fn has_room(&self) -> bool;
+    /// Takes the whole batch, whatever its size. A repeat is dropped, and confirmed when its original is.
+    fn put(&self, offer: Offer) -> Receipt;
+
+    /// Registers a sink. All are registered before any of them takes a batch.
+    fn lender(&self, sink: &str, doubt_timeout: Duration) -> Arc<dyn Lender>;
+
+    fn backlog(&self) -> Backlog;
+    /// Fails the offers and receipts that are left, and syncs the ledger.
+    async fn close(&self);
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Backlog {
+    /// Events that no sink has finished.
+    pub events: u64,
+    /// Those of them that exist nowhere but in this process.
+    pub at_risk: u64,
+}
+
+/// One sink's side of a channel. A batch stays in the channel until it is finished.
+#[async_trait]
+pub trait Lender: Notebook {
+    /// Waits for batches, oldest first, and returns those that are there, up to about `bytes` unpacked.
+    /// Without `fresh`, only batches that this sink has claimed are lent. Safe to cancel.
+    async fn take(&self, fresh: bool, bytes: usize) -> Vec<Loan>;
+
+    /// Records that these batches are about to go to this sink's far end. Should their fate become unknown, they wait
+    /// for this sink, whose far end alone can tell a repeat.
+    async fn claim(&self, tickets: &[Ticket]);
+
+    /// Records the batches as finished and changes the sink's notes, in one step, then confirms the batches.
+    async fn finish(&self, tickets: Vec<Ticket>, notes: Vec<NoteChange>);
+
+    /// Returns batches to the channel. `declined` says that this try certainly left nothing at the far end.
+    fn give_back(&self, tickets: &[Ticket], declined: bool);
+}
+
+/// Names a lent batch within its channel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ticket(pub u64);
+
+#[derive(Clone, Debug)]
+pub struct Loan {
+    pub ticket: Ticket,
+    pub delivery: Delivery,
+    /// See [`Offer::awaited`].
+    pub awaited: bool,
+}
+
+/// Resolves once every required channel answers for the batch, so that its sender may forget it.
+/// It fails only if the agent stops first: with [`ErrorKind::Declined`] if no channel took the batch.
+#[derive(Debug, Default)]
+pub struct Receipt {
+    waiting: Vec<oneshot::Receiver<()>>,
+    declined: bool,
+}
+
+impl Receipt {
+    pub fn confirmed() -> Self {
+        Self::default()
+    }
+
+    pub fn declined() -> Self {
+        Self { waiting: Vec::new(), declined: true }
+    }
+
+    /// Resolves when both have.
+    pub fn and(mut self, other: Self) -> Self {
+        self.waiting.extend(other.waiting);
+        if self.declined != other.declined {
+            // One channel has the batch and another has not, so it is neither safe nor declined.
+            return Receipts::default().issue();
+        }
+        self
+    }
+}
+
+impl Future for Receipt {
+    type Output = Result<()>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut std::task::Context<'_>) -> Poll<Result<()>> {
+        if self.declined {
+            return Poll::Ready(Err(Error::new(ErrorKind::Declined, "the agent is stopping")));
+        }
+        while let Some(last) = self.waiting.last_mut() {
+            std::task::ready!(Pin::new(last).poll(context)).map_err(|_| Error::retry("the agent is stopping"))?;
+            self.waiting.pop();
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+/// The channel's end of the receipts for one batch. Dropping it fails them.
+#[derive(Debug, Default)]
+pub struct Receipts(Vec<oneshot::Sender<()>>);
+
+impl Receipts {
+    pub fn issue(&mut self) -> Receipt {
+        // A sender that times out again and again must not pile up.
+        self.0.retain(|sender| !sender.is_closed());
+        let (sender, receiver) = oneshot::channel();
+        self.0.push(sender);
+        Receipt { waiting: vec![receiver], declined: false }
+    }
+
+    pub fn confirm(self) {
+        self.0.into_iter().for_each(|sender| sender.send(()).unwrap_or_default());
+    }
+}

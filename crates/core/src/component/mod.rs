@@ -1,0 +1,96 @@
+//! The contracts between the agent and its components, and the list from which a configuration picks them.
+
+mod channel;
+mod sink;
+mod source;
+
+pub use channel::{Backlog, Channel, ChannelSettings, Lender, Loan, Offer, Receipt, Receipts, Ticket};
+pub use sink::{Checkpoint, Delivery, Note, NoteChange, Notebook, Pace, SetAside, Sink, SinkPromise, SinkSettings};
+pub use source::{Intake, Source, SourcePromise, SourceSettings, Stop};
+
+use crate::Env;
+use crate::settings::{Section, Settings, Spec};
+use crate::stats::Stats;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+/// What a component is given when it starts.
+#[derive(Clone)]
+pub struct Context {
+    pub env: Env,
+    /// Also has the component's name, and the target for its log lines.
+    pub stats: Stats,
+    /// The component's own folder for state that the configuration gives no place. It may not exist yet.
+    pub state_dir: PathBuf,
+    pub launch: Arc<Launch>,
+}
+
+/// What the command line says besides the configuration file.
+#[derive(Clone, Debug, Default)]
+pub struct Launch {
+    /// `-c`, where Hadoop's site files may be.
+    pub conf_dir: Option<PathBuf>,
+    /// `-Dname=value`.
+    pub properties: BTreeMap<String, String>,
+    /// The environment variables.
+    pub variables: BTreeMap<String, String>,
+}
+
+/// What `check` needs to know of any component. None of it may contact anything.
+pub trait Describe: Send + Sync {
+    /// Where it reads or writes, in a few words: "127.0.0.1:4141". Never a secret.
+    fn place(&self) -> String {
+        String::new()
+    }
+
+    /// What no other component of the agent may use.
+    fn claims(&self) -> Vec<Claim> {
+        Vec::new()
+    }
+
+    /// The key and value of its batch size, which Flume compares with the channel's `transactionCapacity`.
+    fn batch_size(&self) -> Option<(&'static str, u64)> {
+        None
+    }
+}
+
+/// A resource, and the key that names it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Claim {
+    Path { key: &'static str, path: PathBuf },
+    Port { key: &'static str, host: String, port: u16 },
+}
+
+/// A component as a configuration names it.
+pub struct Type<S: ?Sized> {
+    pub spec: &'static Spec,
+    /// `None` if the section has errors, which it then holds.
+    pub read: fn(&mut Section) -> Option<Arc<S>>,
+}
+
+impl Type<dyn SourceSettings> {
+    pub fn source<S: Settings + SourceSettings>() -> Self {
+        Self { spec: S::SPEC, read: |section| Some(Arc::new(S::read_checked(section)?)) }
+    }
+}
+
+impl Type<dyn ChannelSettings> {
+    pub fn channel<S: Settings + ChannelSettings>() -> Self {
+        Self { spec: S::SPEC, read: |section| Some(Arc::new(S::read_checked(section)?)) }
+    }
+}
+
+impl Type<dyn SinkSettings> {
+    pub fn sink<S: Settings + SinkSettings>() -> Self {
+        Self { spec: S::SPEC, read: |section| Some(Arc::new(S::read_checked(section)?)) }
+    }
+}
+
+/// Every type that a configuration may name.
+#[derive(Default)]
+pub struct Catalog {
+    pub sources: Vec<Type<dyn SourceSettings>>,
+    pub channels: Vec<Type<dyn ChannelSettings>>,
+    pub sinks: Vec<Type<dyn SinkSettings>>,
+}

@@ -1,0 +1,45 @@
+use super::{Context, Describe, Offer, Receipt};
+use crate::Result;
+use async_trait::async_trait;
+use std::sync::Arc;
+use std::time::Duration;
+
+#[async_trait]
+pub trait SourceSettings: Describe {
+    fn promise(&self) -> SourcePromise;
+
+    /// Takes ports and locks, and loads state. An error here stops the agent.
+    async fn start(&self, context: Context) -> Result<Box<dyn Source>>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SourcePromise {
+    /// It offers unconfirmed batches again after a crash, under their old ids.
+    Replays,
+    /// It replays if its sender is a flumen agent.
+    AsItsSender,
+    CannotReplay,
+}
+
+#[async_trait]
+pub trait Source: Send {
+    /// Offers batches until `stop`. Then it takes in nothing new, waits for its receipts, saves its state and returns.
+    /// Every offer and receipt ends in time for that: they fail once the channels close.
+    ///
+    /// After an error or a panic, the agent drops the source and starts another.
+    async fn run(self: Box<Self>, intake: Arc<dyn Intake>, stop: Stop) -> Result<()>;
+}
+
+/// Fires once, when the agent begins to stop.
+pub type Stop = tokio_util::sync::CancellationToken;
+
+/// A source's way into its channels. It counts events received and accepted.
+#[async_trait]
+pub trait Intake: Send + Sync {
+    /// Waits until every required channel has room, then puts the batch into all of them at once. If it is cancelled,
+    /// none has it. Offers that are awaited one after another keep their order.
+    async fn offer(&self, offer: Offer) -> Receipt;
+
+    /// How long a sender that has a time-out of its own should be kept waiting for room: the channels' `keep-alive`.
+    fn keep_alive(&self) -> Duration;
+}

@@ -1,0 +1,148 @@
+//! The file system, with nothing implied: a change survives a power cut only after the call that says so.
+
+use crate::{Doing, Error, Result};
+use async_trait::async_trait;
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// Every call blocks: make it inside [`super::Env::blocking`]. Creating, renaming and removing survive a power cut
+/// only after [`Self::sync_folder`].
+pub trait Disk: Send + Sync {
+    fn open(&self, path: &Path, how: Open) -> io::Result<Arc<dyn File>>;
+    /// Follows links.
+    fn metadata(&self, path: &Path) -> io::Result<Metadata>;
+    /// The absolute path with every link followed.
+    fn real_path(&self, path: &Path) -> io::Result<PathBuf>;
+    /// In no particular order.
+    fn list(&self, folder: &Path) -> io::Result<Vec<Entry>>;
+    fn create_folder(&self, path: &Path) -> io::Result<()>;
+    /// Replaces `to` in one step.
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
+    /// Fails with `AlreadyExists` rather than replace `to`.
+    fn rename_new(&self, from: &Path, to: &Path) -> io::Result<()>;
+    fn remove(&self, path: &Path) -> io::Result<()>;
+    fn sync_folder(&self, path: &Path) -> io::Result<()>;
+    fn free_bytes(&self, path: &Path) -> io::Result<u64>;
+    /// Creates the file if need be. `None` if someone else holds the lock.
+    fn try_lock(&self, path: &Path) -> io::Result<Option<Lock>>;
+    /// The one call that does not block. It needs the async runtime.
+    fn watcher(&self) -> io::Result<Box<dyn Watcher>>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Open {
+    Read,
+    /// Read and write a file that exists.
+    Write,
+    /// Read and write a new file. Fails with `AlreadyExists`.
+    Create,
+}
+
+pub trait File: Send + Sync {
+    /// Appends `len` bytes from `offset` to the buffer, or fewer at the end of the file. Returns how many.
+    fn read_at(&self, offset: u64, len: usize, buffer: &mut Vec<u8>) -> io::Result<usize>;
+    /// Writes all the pieces. After an error, any part of them may have been written.
+    fn write_at(&self, offset: u64, pieces: &[&[u8]]) -> io::Result<()>;
+    fn set_len(&self, len: u64) -> io::Result<()>;
+    /// Makes the contents and the length survive a power cut, but not the name.
+    fn sync(&self) -> io::Result<()>;
+    fn metadata(&self) -> io::Result<Metadata>;
+    /// The first offset from `offset` on that is not in a hole. `None` if only a hole is left.
+    fn next_data(&self, offset: u64) -> io::Result<Option<u64>>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Metadata {
+    pub kind: FileKind,
+    pub len: u64,
+    pub device: u64,
+    pub inode: u64,
+    /// 0 once the file is deleted.
+    pub links: u64,
+    /// Nanoseconds since 1970.
+    pub modified_ns: i64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FileKind {
+    File,
+    Folder,
+    Link,
+    Other,
+}
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub name: OsString,
+    /// Of the entry itself: links are not followed.
+    pub kind: FileKind,
+    pub inode: u64,
+}
+
+/// Held until it is dropped or the process ends.
+pub type Lock = Box<dyn Send + Sync>;
+
+/// Hints that files changed. It misses changes on network file systems, so polling stays the truth.
+#[async_trait]
+pub trait Watcher: Send {
+    /// Watches the entries of a folder.
+    fn watch(&mut self, folder: &Path) -> io::Result<()>;
+    /// Waits for changes, and returns the paths that were written, created, renamed or removed.
+    /// `None` if some were missed. Safe to cancel.
+    async fn changes(&mut self) -> Option<Vec<PathBuf>>;
+}
+
+impl dyn Disk + '_ {
+    /// Creates a folder and those above it, so that they survive a power cut.
+    pub fn create_folders(&self, path: &Path) -> io::Result<()> {
+        let Some(parent) = path.parent() else { return Ok(()) };
+        let parent = if parent.as_os_str().is_empty() { Path::new(".") } else { parent };
+        match self.metadata(path) {
+            Ok(found) if found.kind != FileKind::Folder => Err(io::ErrorKind::NotADirectory.into()),
+            // A process that was killed may have created it and not synced it. If so, we may read its parent.
+            Ok(_) => self.sync_folder(parent).or(Ok(())),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                self.create_folders(parent)?;
+                match self.create_folder(path) {
+                    Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
+                    _ => self.sync_folder(parent),
+                }
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Creates the folder, and keeps other agents out of it.
+    pub fn lock_folder(&self, folder: &Path) -> Result<Lock> {
+        self.create_folders(folder).doing(|| format!("cannot create {}", folder.display()))?;
+        self.try_lock(&folder.join("flumen.lock"))
+            .doing(|| format!("cannot lock {}", folder.display()))?
+            .ok_or_else(|| Error::retry(format_args!("{} is locked: another agent is using it", folder.display())))
+    }
+
+    pub fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
+        let (file, mut contents) = (self.open(path, Open::Read)?, Vec::new());
+        file.read_at(0, file.metadata()?.len as usize, &mut contents)?;
+        Ok(contents)
+    }
+
+    /// Removes a file if it is there, and returns whether it was.
+    pub fn remove_if_there(&self, path: &Path) -> io::Result<bool> {
+        match self.remove(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+            other => other.map(|()| true),
+        }
+    }
+
+    /// After a crash or an error, the file has either its old contents or these.
+    pub fn replace(&self, path: &Path, contents: &[u8]) -> io::Result<()> {
+        let draft = path.with_added_extension("new");
+        self.remove_if_there(&draft)?;
+        let file = self.open(&draft, Open::Create)?;
+        file.write_at(0, &[contents]).and_then(|()| file.sync()).inspect_err(|_| drop(self.remove(&draft)))?;
+        self.rename(&draft, path)?;
+        self.sync_folder(path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new(".")))
+    }
+}

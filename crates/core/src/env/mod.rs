@@ -1,0 +1,63 @@
+//! Everything outside the process: disk, network, clock, chance and threads.
+//!
+//! Components reach these only through [`Env`], so that the simulator can run them unchanged, cut the power at any
+//! write and replay the run from a seed. For the same reason they take elapsed time from `tokio::time`, write
+//! `biased;` in each `select!`, and never let a hash map's order decide anything.
+
+mod disk;
+mod net;
+mod real;
+
+pub use disk::{Disk, Entry, File, FileKind, Lock, Metadata, Open, Watcher};
+pub use net::{Listener, Net, Stream};
+
+use crate::id::Run;
+use async_trait::async_trait;
+use std::sync::Arc;
+
+#[derive(Clone)]
+pub struct Env {
+    pub disk: Arc<dyn Disk>,
+    pub net: Arc<dyn Net>,
+    pub machine: Arc<dyn Machine>,
+}
+
+#[async_trait]
+pub trait Machine: Send + Sync {
+    /// The wall clock, in milliseconds since 1970.
+    fn now_ms(&self) -> i64;
+    fn random(&self) -> u64;
+    /// The memory that the process may use: its cgroup's limit, or all there is.
+    fn memory_bytes(&self) -> u64;
+    /// Runs work that blocks or is heavy away from the async workers. It may go on if the caller is cancelled.
+    async fn run_blocking(&self, work: Box<dyn FnOnce() + Send>);
+}
+
+/// A task that ends when this is dropped, so that nothing outlives its component.
+pub type Task<T = ()> = tokio_util::task::AbortOnDropHandle<T>;
+
+pub fn spawn<T: Send + 'static>(future: impl Future<Output = T> + Send + 'static) -> Task<T> {
+    Task::new(tokio::spawn(future))
+}
+
+impl Env {
+    /// The machine that the process runs on.
+    pub fn real() -> Self {
+        Self { disk: Arc::new(real::RealDisk), net: Arc::new(real::RealNet), machine: Arc::new(real::RealMachine) }
+    }
+
+    pub fn now_ms(&self) -> i64 {
+        self.machine.now_ms()
+    }
+
+    pub fn new_run(&self) -> Run {
+        Run((u128::from(self.machine.random()) << 64 | u128::from(self.machine.random())).to_le_bytes())
+    }
+
+    /// Runs disk calls or heavy work. One call costs microseconds, so make it per batch.
+    pub async fn blocking<T: Send + 'static>(&self, work: impl FnOnce(&dyn Disk) -> T + Send + 'static) -> T {
+        let (disk, (result, received)) = (self.disk.clone(), tokio::sync::oneshot::channel());
+        self.machine.run_blocking(Box::new(move || drop(result.send(work(&*disk))))).await;
+        received.await.expect("the work ran")
+    }
+}

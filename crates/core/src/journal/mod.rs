@@ -1,0 +1,267 @@
+//! A small state that survives power cuts and full disks: a channel's ledger, or a source's positions.
+//!
+//! Two files take turns. Each holds a snapshot and the changes since, in space that was allocated beforehand. When
+//! one is full, the other is overwritten from its start. docs/formats.md has the layout.
+
+mod file;
+
+use crate::env::{Disk, Task, spawn};
+use crate::retry::Backoff;
+use crate::stats::Stats;
+use crate::{Doing, Env, Error, Result};
+use file::{Found, Pair};
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::sync::{Notify, watch};
+use tokio::time::Instant;
+
+/// How long a change that nobody waits for may stay unsynced. It is written at once, so kill -9 spares it.
+const LAZY_SYNC: Duration = Duration::from_secs(1);
+
+/// Stored with postcard, so the order of fields and variants is part of the format.
+pub trait State: Default + Serialize + DeserializeOwned + Send + 'static {
+    type Change: Serialize + DeserializeOwned;
+    /// Raise it, and migrate, whenever the state or a change is encoded differently.
+    const VERSION: u32;
+
+    /// Must depend on nothing but its arguments. After damage, it may meet a change whose predecessor is lost.
+    fn apply(&mut self, change: Self::Change);
+}
+
+pub struct Journal<S> {
+    shared: Arc<Shared<S>>,
+    was_damaged: bool,
+    _writer: Task,
+}
+
+struct Shared<S> {
+    pending: Mutex<Pending<S>>,
+    work: Notify,
+    /// How many changes survive a power cut.
+    synced: watch::Sender<u64>,
+}
+
+struct Pending<S> {
+    state: S,
+    unwritten: Vec<u8>,
+    changes: u64,
+    /// How many changes somebody waits for.
+    wanted: u64,
+}
+
+impl<S: State> Journal<S> {
+    /// Opens or creates `<path>.0` and `<path>.1`. The caller has created the folder and holds a lock.
+    /// What it finds is synced before it returns. It needs free space only the first time.
+    pub async fn open(env: &Env, stats: &Stats, path: PathBuf) -> Result<Self> {
+        let name = path.display().to_string();
+        let opened = env.blocking(move |disk| {
+            let (pair, found) = Pair::open(disk, &path, S::VERSION)?;
+            Ok::<_, Error>((pair, rebuild::<S>(found)))
+        });
+        let (pair, (state, was_damaged)) = opened.await.doing(|| format!("cannot open {name}"))?;
+        if was_damaged {
+            log::error!(target: stats.label(), "{name} is damaged; using what is readable, so events may repeat");
+        }
+        let pending = Pending { state, unwritten: Vec::new(), changes: 0, wanted: 0 };
+        let shared =
+            Arc::new(Shared { pending: Mutex::new(pending), work: Notify::new(), synced: watch::Sender::new(0) });
+        let writer = spawn(write(shared.clone(), pair, env.clone(), stats.clone(), name));
+        Ok(Self { shared, was_damaged, _writer: writer })
+    }
+
+    /// Reads a journal without changing it. Also returns whether it is damaged.
+    pub fn peek(disk: &dyn Disk, path: &Path) -> Result<(S, bool)> {
+        file::read(disk, path, S::VERSION).map(rebuild).doing(|| format!("cannot read {}", path.display()))
+    }
+
+    pub fn exists(disk: &dyn Disk, path: &Path) -> bool {
+        file::paths(path).iter().any(|path| disk.metadata(path).is_ok())
+    }
+
+    /// Whether changes that had been synced were unreadable at opening.
+    pub fn was_damaged(&self) -> bool {
+        self.was_damaged
+    }
+
+    /// The state with every change applied, synced or not. Change it only through [`Self::append`].
+    pub fn state(&self) -> MappedMutexGuard<'_, S> {
+        MutexGuard::map(self.shared.pending.lock(), |pending| &mut pending.state)
+    }
+
+    /// Applies a change, and has it written. After a crash, the changes that are left are the first so many.
+    pub fn append(&self, change: S::Change) {
+        let mut pending = self.shared.pending.lock();
+        postcard::to_io(&change, &mut pending.unwritten).expect("writing to memory");
+        pending.state.apply(change);
+        pending.changes += 1;
+        self.shared.work.notify_one();
+    }
+
+    /// Waits until every change before this call survives a power cut. Callers share syncs. A failing disk is
+    /// reported and tried again for ever.
+    pub fn sync(&self) -> impl Future<Output = ()> + Send + use<S> {
+        let mut pending = self.shared.pending.lock();
+        let (wanted, mut synced) = (pending.changes, self.shared.synced.subscribe());
+        pending.wanted = wanted;
+        self.shared.work.notify_one();
+        async move {
+            if synced.wait_for(|&synced| synced >= wanted).await.is_err() {
+                std::future::pending().await // The journal was dropped, so these changes will never be safe.
+            }
+        }
+    }
+}
+
+fn rebuild<S: State>(found: Found) -> (S, bool) {
+    let mut damaged = found.damaged;
+    let snapshot = found.snapshot.map(|bytes| postcard::from_bytes(&bytes));
+    let mut state: S = snapshot.and_then(|state| state.inspect_err(|_| damaged = true).ok()).unwrap_or_default();
+    for record in &found.changes {
+        let mut rest = &record[..];
+        while let Ok((change, after)) = postcard::take_from_bytes(rest)
+            && !rest.is_empty()
+        {
+            state.apply(change);
+            rest = after;
+        }
+        damaged |= !rest.is_empty();
+    }
+    (state, damaged)
+}
+
+async fn write<S: State>(shared: Arc<Shared<S>>, mut pair: Pair, env: Env, stats: Stats, name: String) {
+    let mut backoff = Backoff::default();
+    let mut sync_by: Option<Instant> = None;
+    let mut failed = false;
+    loop {
+        match sync_by {
+            _ if failed => backoff.wait().await,
+            Some(deadline) => drop(tokio::time::timeout_at(deadline, shared.work.notified()).await),
+            None => shared.work.notified().await,
+        }
+        let synced = *shared.synced.borrow();
+        let (bytes, changes, is_snapshot, sync) = {
+            let mut pending = shared.pending.lock();
+            if pending.changes == synced {
+                continue;
+            }
+            let unwritten = std::mem::take(&mut pending.unwritten);
+            let is_snapshot = !pair.fits(unwritten.len());
+            let sync = is_snapshot || pending.wanted > synced || sync_by.is_some_and(|by| by <= Instant::now());
+            let bytes = if is_snapshot { postcard::to_stdvec(&pending.state).expect("a state") } else { unwritten };
+            (bytes, pending.changes, is_snapshot, sync)
+        };
+        let salt = if is_snapshot { env.machine.random() } else { 0 };
+        let _activity = stats.doing(format!("writing {name}"));
+        let result;
+        (pair, result) = env
+            .blocking(move |_| {
+                let result = if is_snapshot { pair.start_over(&bytes, salt) } else { pair.append(&bytes, sync) };
+                (pair, result)
+            })
+            .await;
+        if let Err(error) = result {
+            stats.failing(format_args!("cannot write {name}: {error}"));
+            failed = true;
+            continue;
+        }
+        if std::mem::take(&mut failed) {
+            stats.recovered();
+            backoff.reset();
+        }
+        if sync {
+            sync_by = None;
+            shared.synced.send_replace(changes);
+        } else {
+            sync_by.get_or_insert(Instant::now() + LAZY_SYNC);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::stats::Role;
+    use serde::Deserialize;
+
+    #[derive(Default, Serialize, Deserialize)]
+    struct Lines<const VERSION: u32>(Vec<String>);
+
+    impl<const VERSION: u32> State for Lines<VERSION> {
+        type Change = String;
+        const VERSION: u32 = VERSION;
+
+        fn apply(&mut self, line: String) {
+            self.0.push(line);
+        }
+    }
+
+    async fn open<const VERSION: u32>(folder: &Path) -> Result<Journal<Lines<VERSION>>> {
+        Journal::open(&Env::real(), &Stats::new(Role::Channel, "c1"), folder.join("j")).await
+    }
+
+    async fn write_lines(folder: &Path, lines: &[&str]) {
+        let journal = open::<1>(folder).await.unwrap();
+        for line in lines {
+            journal.append(line.to_string());
+            journal.sync().await;
+        }
+    }
+
+    fn damage(folder: &Path, text: &str) {
+        let found = file::paths(&folder.join("j")).into_iter().rev().find_map(|path| {
+            let bytes = std::fs::read(&path).unwrap();
+            memchr::memmem::find(&bytes, text.as_bytes()).map(|at| (path, bytes, at))
+        });
+        let (path, mut bytes, at) = found.unwrap();
+        bytes[at] ^= 1;
+        std::fs::write(path, bytes).unwrap();
+    }
+
+    #[tokio::test]
+    async fn the_state_outlives_many_turns_of_the_files() {
+        let (folder, long) = (tempfile::tempdir().unwrap(), "x".repeat(100_000));
+        for _ in 0..3 {
+            write_lines(folder.path(), &[long.as_str(); 7]).await;
+        }
+        let journal = open::<1>(folder.path()).await.unwrap();
+        assert_eq!((journal.state().0.len(), journal.was_damaged()), (21, false));
+    }
+
+    #[tokio::test]
+    async fn a_bad_last_record_is_a_torn_tail_and_an_earlier_one_is_damage() {
+        for (bad, left, damaged) in [("three", ["one", "two"], false), ("two", ["one", "three"], true)] {
+            let folder = tempfile::tempdir().unwrap();
+            write_lines(folder.path(), &["one", "two", "three"]).await;
+            damage(folder.path(), bad);
+            let journal = open::<1>(folder.path()).await.unwrap();
+            assert_eq!(journal.state().0, left);
+            assert_eq!(journal.was_damaged(), damaged);
+        }
+    }
+
+    #[tokio::test]
+    async fn a_damaged_snapshot_is_rebuilt_from_the_other_file() {
+        let folder = tempfile::tempdir().unwrap();
+        write_lines(folder.path(), &["one"]).await;
+        write_lines(folder.path(), &["two", "three"]).await;
+        damage(folder.path(), "two");
+        let journal = open::<1>(folder.path()).await.unwrap();
+        assert_eq!(journal.state().0, ["one", "three"]);
+        assert!(journal.was_damaged());
+    }
+
+    #[tokio::test]
+    async fn another_version_is_refused() {
+        let folder = tempfile::tempdir().unwrap();
+        let newer = open::<2>(folder.path()).await.unwrap();
+        newer.append("one".into());
+        newer.sync().await;
+        let error = open::<1>(folder.path()).await.err().unwrap().to_string();
+        assert!(error.contains("format 2, and this flumen reads 1"), "{error}");
+    }
+}

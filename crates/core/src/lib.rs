@@ -1,0 +1,28 @@
+//! Batches, ids, settings, and the contracts between the agent and its components.
+//!
+//! Nothing here knows any particular source, channel or sink.
+
+pub mod batch;
+pub mod component;
+pub mod env;
+pub mod error;
+pub mod fair;
+pub mod id;
+pub mod journal;
+pub mod limits;
+pub mod plan;
+pub mod retry;
+pub mod settings;
+pub mod stats;
+pub mod store;
+
+pub use batch::{Batch, Events};
+pub use env::Env;
+pub use error::{Doing, Error, ErrorKind, Result};
+
+/// CRC-32C of the parts, as if they were joined.
+pub fn checksum(parts: &[&[u8]]) -> u32 {
+    let mut digest = crc_fast::Digest::new(crc_fast::CrcAlgorithm::Crc32Iscsi);
+    parts.iter().for_each(|part| digest.update(part));
+    digest.finalize() as u32
+}

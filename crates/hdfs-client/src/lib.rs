@@ -1,0 +1,1 @@
+//! Writes, recovers and renames files in HDFS.

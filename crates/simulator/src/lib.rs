@@ -1,0 +1,1 @@
+//! Simulated disks, networks and power cuts that replay from a seed.

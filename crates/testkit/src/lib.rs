@@ -1,0 +1,1 @@
+//! Starts real agents and servers for tests, and checks what was delivered.
