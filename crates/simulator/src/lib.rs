@@ -1,1 +1,5 @@
-//! Simulated disks, networks and power cuts that replay from a seed.
+//! Simulated disks, networks and machines, and the campaign that runs real agents on them. A run replays from its seed.
+
+pub mod world;
+
+pub use world::{Boot, Crash, Failing, Host, NetFault, World};
