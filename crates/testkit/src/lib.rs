@@ -1,1 +1,52 @@
-//! Starts real agents and servers for tests, and checks what was delivered.
+//! Real processes for tests: flumen, Java Flume and HDFS on loopback, a faulty network, and numbered lines.
+//!
+//! Everything here panics when it fails, as an assertion does: a missing server fails the test. Every process is killed
+//! when its handle is dropped, and shows the end of its log if the test is panicking.
+//!
+//! ```ignore
+//! let dir = tempfile::tempdir()?;
+//! let mut lines = Lines::new(Format::Access, 0);
+//! lines.append_to(dir.path().join("app.log"), 10_000);
+//!
+//! let hdfs = Hdfs::options().datanodes(3).start();
+//! let mut agent = Agent::flumen(env!("CARGO_BIN_EXE_flumen"), &config).hadoop_conf(hdfs.conf_dir()).start();
+//! agent.wait_for_metric("SINK.k1", "EventDrainSuccessCount", 10_000);
+//! agent.kill();
+//! agent.restart();
+//! assert!(agent.terminate().success());
+//!
+//! let mut checker = Checker::new(Format::Access);
+//! hdfs.read_folder("/logs", &mut checker);
+//! checker.report([&lines]).assert_exact();
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | run flumen or Java Flume | [`Agent`], [`Config`] |
+//! | run HDFS, break it, and read it with Hadoop's client | [`Hdfs`] |
+//! | run any other program in Flume's or Hadoop's jars | [`server`] |
+//! | delay, cut, drop or balance connections | [`Proxy`] |
+//! | write input and check output | [`Lines`], [`Checker`], [`files_under`] |
+//! | get a port, wait for a condition | [`free_port`], [`wait_until`] |
+
+mod agent;
+mod checker;
+mod config;
+mod files;
+mod hdfs;
+mod lines;
+mod ports;
+mod process;
+mod proxy;
+mod wait;
+
+pub use agent::{Agent, AgentOptions, Metrics};
+pub use checker::{Checker, Report};
+pub use config::Config;
+pub use files::{files_under, read_folder};
+pub use hdfs::{Hdfs, HdfsFile, HdfsOptions};
+pub use lines::{Format, Lines};
+pub use ports::{free_port, free_ports};
+pub use process::{Usage, server};
+pub use proxy::{Direction, Proxy};
+pub use wait::{PATIENCE, holds_within, wait_for, wait_until};

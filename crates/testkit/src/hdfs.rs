@@ -1,0 +1,263 @@
+//! A real HDFS cluster, with one process per daemon.
+
+use std::fmt::Display;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::Mutex;
+
+use rustix::process::Signal;
+use tempfile::TempDir;
+
+use crate::files::natural_order;
+use crate::process::{read_log, server, show_log_if_panicking, signal};
+use crate::{Usage, free_ports, wait_until};
+
+/// A cluster in a folder of its own. Its daemons are `namenode` (with HA: `nn1`, `nn2` and `journalnode`),
+/// `datanode1`, `datanode2` and so on, and `router`.
+pub struct Hdfs {
+    supervisor: Mutex<Child>,
+    dir: TempDir,
+    base_port: u16,
+    ha: bool,
+}
+
+/// How to start an [`Hdfs`].
+#[derive(Clone, Default)]
+#[must_use]
+pub struct HdfsOptions {
+    args: Vec<String>,
+    full_jvm: bool,
+}
+
+/// A file as Hadoop's client lists it. The length of an open file may lag.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HdfsFile {
+    pub path: String,
+    pub length: u64,
+}
+
+/// The supervisor prints "ready" here each time that all daemons are up.
+const LOG: &str = "server.log";
+
+impl Hdfs {
+    /// One NameNode and one DataNode.
+    pub fn start() -> Hdfs {
+        Hdfs::options().start()
+    }
+
+    pub fn options() -> HdfsOptions {
+        HdfsOptions::default()
+    }
+
+    /// Holds core-site.xml and hdfs-site.xml.
+    pub fn conf_dir(&self) -> PathBuf {
+        self.dir.path().join("conf")
+    }
+
+    /// `fs.defaultFS`: `hdfs://127.0.0.1:PORT`, or `hdfs://ns` with HA.
+    pub fn url(&self) -> String {
+        if self.ha { "hdfs://ns".into() } else { format!("hdfs://127.0.0.1:{}", self.port("namenode")) }
+    }
+
+    /// The RPC port of a NameNode or the router. Its HTTP port is the next.
+    pub fn port(&self, daemon: &str) -> u16 {
+        match daemon {
+            "namenode" | "nn1" => self.base_port,
+            "nn2" => self.base_port + 2,
+            "router" => self.base_port + 6,
+            _ => panic!("{daemon} is neither a NameNode nor the router"),
+        }
+    }
+
+    pub fn pid(&self, daemon: &str) -> u32 {
+        let text = fs::read_to_string(self.pid_file(daemon)).unwrap_or_else(|_| panic!("{daemon} is not running"));
+        text.trim().parse().expect("a process id")
+    }
+
+    pub fn usage(&self, daemon: &str) -> Usage {
+        Usage::of(self.pid(daemon))
+    }
+
+    pub fn log(&self, daemon: &str) -> String {
+        read_log(&self.dir.path().join(format!("{daemon}.log")))
+    }
+
+    /// kill -9. The daemon stays dead until [`Hdfs::restart_dead`].
+    pub fn kill(&self, daemon: &str) {
+        signal(self.pid(daemon), Signal::KILL);
+        wait_until(&format!("{daemon} to end"), || !self.pid_file(daemon).exists());
+    }
+
+    /// SIGSTOP.
+    pub fn freeze(&self, daemon: &str) {
+        signal(self.pid(daemon), Signal::STOP);
+    }
+
+    /// SIGCONT.
+    pub fn thaw(&self, daemon: &str) {
+        signal(self.pid(daemon), Signal::CONT);
+    }
+
+    /// Starts every killed daemon again, and waits until the cluster is out of safe mode.
+    pub fn restart_dead(&self) {
+        let before = self.times_ready();
+        signal(self.supervisor.lock().unwrap().id(), Signal::HUP);
+        self.wait_until_ready(before);
+    }
+
+    /// Runs `hdfs dfs`, which must succeed, and returns its output.
+    #[track_caller]
+    pub fn dfs(&self, args: &[&str]) -> String {
+        self.run("dfs", args)
+    }
+
+    #[track_caller]
+    pub fn dfsadmin(&self, args: &[&str]) -> String {
+        self.run("dfsadmin", args)
+    }
+
+    #[track_caller]
+    pub fn haadmin(&self, args: &[&str]) -> String {
+        self.run("haadmin", args)
+    }
+
+    /// `dfs`, `dfsadmin`, `fsck`, `haadmin` or `dfsrouteradmin`, for a caller that wants the status or the streams.
+    pub fn command(&self, tool: &str) -> Command {
+        let mut command = server();
+        command.arg("hdfs").arg(self.dir.path()).arg(tool);
+        command
+    }
+
+    /// Every file below `folder`, which must exist, in the order of their paths with numbers compared by value.
+    #[track_caller]
+    pub fn list(&self, folder: &str) -> Vec<HdfsFile> {
+        let parse = |line: &str| {
+            let length = line.split_whitespace().nth(4)?.parse().ok()?;
+            Some(HdfsFile { path: line[line.find(" /")? + 1..].into(), length })
+        };
+        let listing = self.dfs(&["-ls", "-R", folder]);
+        let lines = listing.lines().filter(|line| line.starts_with('-'));
+        let mut files: Vec<_> =
+            lines.map(|line| parse(line).unwrap_or_else(|| panic!("odd listing: {line}"))).collect();
+        files.sort_by_cached_key(|file| natural_order(&file.path));
+        files
+    }
+
+    /// The bytes of the files that a path or glob names.
+    #[track_caller]
+    pub fn read(&self, glob: &str) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        self.stream("dfs", &["-cat", glob], &mut bytes);
+        bytes
+    }
+
+    /// Writes every file below `folder` to `out`, in the order of [`Hdfs::list`], and returns that list.
+    #[track_caller]
+    pub fn read_folder(&self, folder: &str, out: &mut impl Write) -> Vec<HdfsFile> {
+        let files = self.list(folder);
+        for some in files.chunks(2000) {
+            let args: Vec<&str> = ["-cat"].into_iter().chain(some.iter().map(|file| file.path.as_str())).collect();
+            self.stream("dfs", &args, out);
+        }
+        files
+    }
+
+    #[track_caller]
+    fn run(&self, tool: &str, args: &[&str]) -> String {
+        let mut output = Vec::new();
+        self.stream(tool, args, &mut output);
+        String::from_utf8_lossy(&output).into_owned()
+    }
+
+    #[track_caller]
+    fn stream(&self, tool: &str, args: &[&str], out: &mut impl Write) {
+        let errors = tempfile::NamedTempFile::new_in(self.dir.path()).expect("create a file for errors");
+        let mut command = self.command(tool);
+        command.args(args).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(errors.reopen().expect("reopen it"));
+        let mut child = command.spawn().expect("run Hadoop's client");
+        let mut output = io::BufReader::with_capacity(1 << 20, child.stdout.take().expect("a pipe"));
+        io::copy(&mut output, out).expect("copy the client's output");
+        let status = child.wait().expect("wait for Hadoop's client");
+        assert!(status.success(), "hdfs {tool} {:?}: {}", &args[..args.len().min(6)], read_log(errors.path()));
+    }
+
+    fn pid_file(&self, daemon: &str) -> PathBuf {
+        self.dir.path().join(format!("{daemon}.pid"))
+    }
+
+    fn times_ready(&self) -> usize {
+        read_log(&self.dir.path().join(LOG)).lines().filter(|line| *line == "ready").count()
+    }
+
+    fn wait_until_ready(&self, times_before: usize) {
+        wait_until("HDFS to be ready", || {
+            let exit = self.supervisor.lock().unwrap().try_wait().expect("poll the supervisor");
+            assert_eq!(exit, None, "HDFS did not start");
+            self.times_ready() > times_before
+        });
+    }
+}
+
+impl Drop for Hdfs {
+    fn drop(&mut self) {
+        let supervisor = self.supervisor.get_mut().unwrap_or_else(|poisoned| poisoned.into_inner());
+        // The daemons die with their supervisor.
+        let _ = supervisor.kill().and_then(|()| supervisor.wait());
+        let logs = fs::read_dir(self.dir.path()).into_iter().flatten().flatten().map(|entry| entry.path());
+        for log in logs.filter(|path| path.extension().is_some_and(|extension| extension == "log")) {
+            show_log_if_panicking(&format!("HDFS's {}", log.file_stem().map_or(&*log, Path::new).display()), &log, 8);
+        }
+    }
+}
+
+impl HdfsOptions {
+    /// Files get as many replicas, up to three.
+    pub fn datanodes(self, count: u16) -> Self {
+        assert!(count <= MAX_DATANODES, "there are ports for {MAX_DATANODES} DataNodes");
+        self.arg(format!("--datanodes={count}"))
+    }
+
+    /// The name service `ns`, with `nn1` active. Switch with `haadmin(&["-failover", "nn1", "nn2"])`.
+    pub fn ha(self) -> Self {
+        self.arg("--ha".into())
+    }
+
+    /// A federation router in front, on `port("router")`.
+    pub fn router(self) -> Self {
+        self.arg("--router".into())
+    }
+
+    /// A Hadoop setting, for the daemons and the site files.
+    pub fn set(self, key: &str, value: impl Display) -> Self {
+        self.arg(format!("--set={key}={value}"))
+    }
+
+    /// The JVM's best compiler and its default heap: slower to start, and the only fair choice for timing.
+    pub fn full_jvm(mut self) -> Self {
+        self.full_jvm = true;
+        self
+    }
+
+    pub fn start(self) -> Hdfs {
+        let dir = TempDir::with_prefix("flumen-hdfs-").expect("create the cluster's folder");
+        let base_port = free_ports(10 + 3 * MAX_DATANODES);
+        let log = File::create(dir.path().join(LOG)).expect("create the log");
+        let mut command = server();
+        command.args(["run", "hdfs"]).arg(dir.path()).args(["--until-eof", &format!("--base-port={base_port}")]);
+        command.args(&self.args).envs(self.full_jvm.then_some(("FULL_JVM", "1")));
+        command.stdin(Stdio::piped()).stdout(log.try_clone().expect("share the log")).stderr(log);
+        let supervisor = Mutex::new(command.spawn().expect("run servers/server"));
+        let hdfs = Hdfs { supervisor, dir, base_port, ha: self.args.iter().any(|arg| arg == "--ha") };
+        hdfs.wait_until_ready(0);
+        hdfs
+    }
+
+    fn arg(mut self, arg: String) -> Self {
+        self.args.push(arg);
+        self
+    }
+}
+
+const MAX_DATANODES: u16 = 5;
