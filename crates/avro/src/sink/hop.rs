@@ -1,0 +1,197 @@
+//! Delivers to another flumen agent, with many batches in flight.
+
+use crate::hop::{Control, Greeting, Message, Sealed};
+use crate::input::{Input, Output};
+use crate::{HEAVY_BYTES, invalid, work};
+use flumen_core::batch::Codec;
+use flumen_core::component::{Checkpoint, Delivery};
+use flumen_core::env::{self, Task};
+use flumen_core::limits::MIB;
+use flumen_core::{Env, Error, ErrorKind, Result};
+use futures_util::{StreamExt, stream};
+use std::collections::BTreeMap;
+use std::io;
+use std::pin::pin;
+use tokio::io::AsyncWriteExt;
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::timeout;
+
+/// The batches that are packed at once, ahead of the socket.
+const PACKERS: usize = 4;
+/// Without a codec, packing is only a checksum, which costs less than a change of threads.
+const HEAVY_UNCOMPRESSED_BYTES: usize = MIB;
+const MAX_ANSWER_BYTES: usize = MIB;
+
+pub struct Hop {
+    queue: mpsc::UnboundedSender<Delivery>,
+    flight: watch::Sender<Flight>,
+    /// The fates of the batches written since the last checkpoint.
+    written: Vec<oneshot::Receiver<Result<()>>>,
+    _connection: Task,
+}
+
+/// What the sink and the two directions of its connection share. Batches are numbered as they are written.
+#[derive(Default)]
+struct Flight {
+    unacknowledged: BTreeMap<u64, oneshot::Sender<Result<()>>>,
+    written: u64,
+    /// No byte has been sent of this batch or a later one.
+    sent: u64,
+    credit: u64,
+    /// Why the connection ended.
+    end: Option<Error>,
+}
+
+impl Hop {
+    /// `doing` goes in front of each error.
+    pub fn start(mut input: Input, output: Output, greeting: Greeting, codec: Codec, env: Env, doing: String) -> Self {
+        input.patience = greeting.patience;
+        let ((queue, queued), flight) = (mpsc::unbounded_channel(), watch::Sender::new(Flight::default()));
+        let mut ending =
+            Ending { flight: flight.clone(), declined_from: u64::MAX, cause: "the connection was dropped".into() };
+        let connection = env::spawn(async move {
+            let flight = ending.flight.clone();
+            // After a failed write the last acknowledgements may still be readable, so only reading ends it.
+            let sending = async {
+                let _ = send(output, queued, &flight, greeting, codec, &env).await;
+                std::future::pending().await
+            };
+            let heard = tokio::select! {
+                biased;
+                heard = listen(input, &flight, &env) => heard,
+                never = sending => never,
+            };
+            let (declined_from, why) = heard.unwrap_or_else(|error| (u64::MAX, error.to_string()));
+            ending.set(declined_from, format!("{doing}: {why}"));
+        });
+        Self { queue, flight, written: Vec::new(), _connection: connection }
+    }
+
+    /// Only queues. The agent bounds the bytes that are written and not yet confirmed.
+    pub fn write(&mut self, deliveries: Vec<Delivery>) -> Result<()> {
+        let mut end = None;
+        self.flight.send_if_modified(|flight| {
+            end = flight.end.clone();
+            for delivery in deliveries.into_iter().filter(|_| end.is_none()) {
+                let (fate, written) = oneshot::channel();
+                flight.unacknowledged.insert(flight.written, fate);
+                flight.written += 1;
+                self.written.push(written);
+                // If sending has failed, the end of the connection declines the batch.
+                let _ = self.queue.send(delivery);
+            }
+            false
+        });
+        end.map_or(Ok(()), |end| Err(Error::new(ErrorKind::Declined, end)))
+    }
+
+    pub fn checkpoint(&mut self) -> Checkpoint {
+        let written = std::mem::take(&mut self.written);
+        Box::pin(async move {
+            let (mut failure, mut all_declined) = (None, true);
+            for fate in written {
+                let fate = fate.await.unwrap_or_else(|_| Err(Error::retry("the connection was dropped")));
+                all_declined &= fate.as_ref().is_err_and(|error| error.kind == ErrorKind::Declined);
+                failure = failure.or(fate.err());
+            }
+            failure.map_or(Ok(Vec::new()), |error| Err(if all_declined { error } else { Error::retry(error) }))
+        })
+    }
+
+    /// Waits until every batch is acknowledged.
+    pub async fn settled(&self) -> Result<()> {
+        self.end_once(|flight| flight.unacknowledged.is_empty()).await.map_or(Ok(()), Err)
+    }
+
+    /// Waits for the connection to end. Safe to cancel.
+    pub async fn ended(&self) -> Error {
+        self.end_once(|flight| flight.end.is_some()).await.expect("it has ended")
+    }
+
+    async fn end_once(&self, condition: impl FnMut(&Flight) -> bool) -> Option<Error> {
+        self.flight.subscribe().wait_for(condition).await.expect("the hop holds a sender").end.clone()
+    }
+}
+
+/// Gives each batch that is left its fate, however the connection's task ends.
+struct Ending {
+    flight: watch::Sender<Flight>,
+    declined_from: u64,
+    cause: String,
+}
+
+impl Ending {
+    fn set(&mut self, declined_from: u64, cause: String) {
+        (self.declined_from, self.cause) = (declined_from, cause);
+    }
+}
+
+impl Drop for Ending {
+    fn drop(&mut self) {
+        self.flight.send_modify(|flight| {
+            for (number, fate) in std::mem::take(&mut flight.unacknowledged) {
+                let is_declined = number >= flight.sent.min(self.declined_from);
+                let kind = if is_declined { ErrorKind::Declined } else { ErrorKind::Retry };
+                let _ = fate.send(Err(Error::new(kind, &self.cause)));
+            }
+            flight.end = Some(Error::retry(&self.cause));
+        });
+    }
+}
+
+/// Packs and sends the batches in order, with heartbeats whenever it has to wait.
+async fn send(
+    mut output: Output,
+    mut queued: mpsc::UnboundedReceiver<Delivery>,
+    flight: &watch::Sender<Flight>,
+    greeting: Greeting,
+    codec: Codec,
+    env: &Env,
+) -> io::Result<()> {
+    let heavy_bytes = if codec == Codec::None { HEAVY_UNCOMPRESSED_BYTES } else { HEAVY_BYTES };
+    let seal = |Delivery { stamp, events }| {
+        work(env, events.held_bytes() > heavy_bytes, move || Sealed::new(stamp, events.pack(codec)))
+    };
+    let mut sealed = pin!(stream::poll_fn(|context| queued.poll_recv(context)).map(seal).buffered(PACKERS));
+    let (mut changes, mut heartbeat) = (flight.subscribe(), Vec::new());
+    Control::Heartbeat.put(&mut heartbeat);
+    loop {
+        let next = async {
+            changes.wait_for(|flight| flight.sent < flight.credit).await.ok()?;
+            sealed.next().await
+        };
+        match timeout(greeting.heartbeat(), next).await {
+            Ok(Some(batch)) => {
+                flight.send_if_modified(|flight| {
+                    flight.sent += 1;
+                    false
+                });
+                output.write_all_buf(&mut batch.as_buf()).await?;
+            }
+            Ok(None) => return Ok(()),
+            Err(_) => output.write_all(&heartbeat).await?,
+        }
+    }
+}
+
+/// Reads the source's answers up to its goodbye, and returns what that says.
+async fn listen(mut input: Input, flight: &watch::Sender<Flight>, env: &Env) -> io::Result<(u64, String)> {
+    loop {
+        match Message::read(&mut input, MAX_ANSWER_BYTES, env).await? {
+            Message::Control(Control::Ack(number)) => {
+                if number >= flight.borrow().sent {
+                    return Err(invalid("it acknowledged a batch that was not sent"));
+                }
+                flight.send_if_modified(|flight| {
+                    if let Some(fate) = flight.unacknowledged.remove(&number) {
+                        let _ = fate.send(Ok(()));
+                    }
+                    flight.unacknowledged.is_empty()
+                });
+            }
+            Message::Control(Control::Credit(below)) => flight.send_modify(|flight| flight.credit = below),
+            Message::Control(Control::Goodbye { declined_from, reason }) => return Ok((declined_from, reason)),
+            Message::Control(Control::Heartbeat) | Message::Batch(..) | Message::Unknown => {}
+        }
+    }
+}
