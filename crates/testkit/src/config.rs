@@ -1,7 +1,8 @@
-//! Small edits to a Flume configuration.
+//! The example job, and small edits to a Flume configuration.
 
 use std::fmt::{self, Display};
 use std::ops::Deref;
+use std::path::{Path, PathBuf};
 
 /// The text of a configuration with one property a line. It dereferences to `str`.
 #[derive(Clone, Debug)]
@@ -10,6 +11,58 @@ pub struct Config(String);
 impl Config {
     pub fn new(text: &str) -> Config {
         Config(text.lines().map(|line| format!("{}\n", line.trim_start())).collect())
+    }
+
+    /// examples/collector.conf, tailing `*.log` in the folder [`Config::logs_dir`], and sending to `port`.
+    pub fn collector(dir: &Path, port: u16) -> Config {
+        std::fs::create_dir_all(Config::logs_dir(dir)).expect("create the folder of logs");
+        let example = Config::new(include_str!("../../../examples/collector.conf"));
+        example.replace(" /data/", format!(" {}/", dir.display())).set("a1.sinks.k1.port", port)
+    }
+
+    pub fn logs_dir(dir: &Path) -> PathBuf {
+        dir.join("app/logs")
+    }
+
+    /// examples/aggregator.conf, listening on `port`, queueing in `dir`, and writing below `/data/logs` in HDFS.
+    pub fn aggregator(dir: &Path, port: u16) -> Config {
+        let example = Config::new(include_str!("../../../examples/aggregator.conf"));
+        example.replace(" /data/flume", format!(" {}/flume", dir.display())).set("a1.sources.r1.port", port)
+    }
+
+    /// Makes the channel `c1` a memory channel.
+    #[must_use]
+    pub fn memory_channel(self) -> Config {
+        let keys = self.without("a1.channels.c1.checkpointDir").without("a1.channels.c1.dataDirs");
+        keys.set("a1.channels.c1.type", "memory").set("a1.channels.c1.capacity", 20_000)
+    }
+
+    /// Makes the channel `c1` a file channel in `dir`.
+    #[must_use]
+    pub fn file_channel(self, dir: &Path) -> Config {
+        self.set("a1.channels.c1.type", "file")
+            .set("a1.channels.c1.checkpointDir", dir.join("checkpoint").display())
+            .set("a1.channels.c1.dataDirs", dir.join("data").display())
+            .set("a1.channels.c1.capacity", 1_000_000)
+    }
+
+    /// Makes `sink` a file_roll sink on `c1` that writes to `dir`, which is created.
+    #[must_use]
+    pub fn file_roll(self, sink: &str, dir: &Path) -> Config {
+        std::fs::create_dir_all(dir).expect("create the output folder");
+        self.new_sink(sink, "file_roll").set(&format!("a1.sinks.{sink}.sink.directory"), dir.display())
+    }
+
+    /// Makes `sink` an avro sink on `c1` that sends to a loopback port.
+    #[must_use]
+    pub fn avro_sink(self, sink: &str, port: u16) -> Config {
+        let key = |name| format!("a1.sinks.{sink}.{name}");
+        self.new_sink(sink, "avro").set(&key("hostname"), "127.0.0.1").set(&key("port"), port)
+    }
+
+    fn new_sink(self, sink: &str, kind: &str) -> Config {
+        let key = |name| format!("a1.sinks.{sink}.{name}");
+        self.without(&key("")).set(&key("type"), kind).set(&key("channel"), "c1")
     }
 
     /// Replaces the property's value, or adds the property.

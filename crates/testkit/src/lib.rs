@@ -50,3 +50,5 @@ pub use ports::{free_port, free_ports};
 pub use process::{Usage, server};
 pub use proxy::{Direction, Proxy};
 pub use wait::{PATIENCE, holds_within, wait_for, wait_until};
+
+pub use rustix::process::Signal;

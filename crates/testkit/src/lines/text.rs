@@ -43,6 +43,8 @@ pub fn access(rng: &mut Rng, number: u64, out: &mut Vec<u8>) {
     push(pick(rng, STATUSES), out);
     push(" ", out);
     push_digits::<4>(rng.u64(1000..10_000), out);
+    push(" ", out);
+    push_hex::<8>(rng, out);
     push(" \"-\" \"", out);
     push(BROWSERS[client % BROWSERS.len()], out);
 }
@@ -57,10 +59,13 @@ pub fn json(rng: &mut Rng, number: u64, end: usize, out: &mut Vec<u8>) {
     push("\",\"service\":\"", out);
     push(pick(rng, SERVICES), out);
     push("\",\"environment\":\"production\",\"region\":\"eu-west\",\"trace\":\"", out);
-    push_hex(rng, out);
-    push_hex(rng, out);
+    push_hex::<32>(rng, out);
     push("\",\"span\":\"", out);
-    push_hex(rng, out);
+    push_hex::<16>(rng, out);
+    push("\",\"parent\":\"", out);
+    push_hex::<16>(rng, out);
+    push("\",\"session\":\"", out);
+    push_hex::<32>(rng, out);
     push("\",\"user\":\"", out);
     push_digits::<8>(rng.u64(..100_000_000), out);
     push("\",\"client\":\"", out);
@@ -106,9 +111,9 @@ fn push_time(seconds: u64, out: &mut Vec<u8>) {
     push_digits::<2>(seconds % 60, out);
 }
 
-fn push_hex(rng: &mut Rng, out: &mut Vec<u8>) {
-    let bits = rng.u64(..);
-    out.extend((0..16).map(|digit| b"0123456789abcdef"[(bits >> (4 * digit) & 15) as usize]));
+fn push_hex<const WIDTH: usize>(rng: &mut Rng, out: &mut Vec<u8>) {
+    let bits = rng.u128(..);
+    out.extend((0..WIDTH).map(|digit| b"0123456789abcdef"[(bits >> (4 * digit) & 15) as usize]));
 }
 
 pub fn push_digits<const WIDTH: usize>(mut value: u64, out: &mut Vec<u8>) {

@@ -1,1 +1,0 @@
-//! Times one configuration on flumen and on Flume.
