@@ -1,8 +1,21 @@
 //! The list of every component, and those too small for a crate.
 
-use flumen_core::component::Catalog;
+mod sinks;
+mod sources;
+
+pub use sinks::logger::EVENT_LOG_MODULE;
+
+use flumen_core::component::{Catalog, Type};
 
 /// Every type that a configuration may name.
 pub fn catalog() -> Catalog {
-    Catalog { sources: vec![], channels: vec![], sinks: vec![] }
+    Catalog {
+        sources: vec![Type::source::<flumen_avro::AvroSource>(), Type::source::<sources::seq::Seq>()],
+        channels: vec![],
+        sinks: vec![
+            Type::sink::<flumen_avro::AvroSink>(),
+            Type::sink::<sinks::logger::Logger>(),
+            Type::sink::<sinks::null::Null>(),
+        ],
+    }
 }

@@ -1,0 +1,2 @@
+pub mod logger;
+pub mod null;

@@ -1,0 +1,36 @@
+//! Finds two components that want the same path or port.
+
+use crate::layout::Part;
+use flumen_core::component::Claim;
+
+pub fn report_collisions<'a>(components: impl Iterator<Item = (&'a mut Part, Vec<Claim>)>) {
+    let mut earlier: Vec<(String, Claim)> = Vec::new();
+    for (part, claims) in components {
+        for claim in &claims {
+            if let Some((owner, other)) = earlier.iter().find(|(_, other)| collide(claim, other)) {
+                let what = if matches!(claim, Claim::Path { .. }) { "path" } else { "port" };
+                let message = format_args!("is the same {what} as {owner}.{}", key(other));
+                part.section.error(key(claim), message, "give each its own");
+            }
+        }
+        earlier.extend(claims.into_iter().map(|claim| (part.prefix.clone(), claim)));
+    }
+}
+
+fn key(claim: &Claim) -> &'static str {
+    let (Claim::Path { key, .. } | Claim::Port { key, .. }) = claim;
+    key
+}
+
+fn collide(one: &Claim, other: &Claim) -> bool {
+    match (one, other) {
+        (Claim::Path { path, .. }, Claim::Path { path: other, .. }) => path == other,
+        (Claim::Port { host, port, .. }, Claim::Port { host: other_host, port: other_port, .. }) => {
+            let hosts = [host, other_host].map(|host| host.to_ascii_lowercase().replace("localhost", "127.0.0.1"));
+            let overlap = hosts[0] == hosts[1] || hosts.iter().any(|host| matches!(&**host, "0.0.0.0" | "::"));
+            // Port 0 asks for any free one.
+            port == other_port && *port != 0 && overlap
+        }
+        _ => false,
+    }
+}

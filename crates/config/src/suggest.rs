@@ -1,0 +1,74 @@
+//! What the user probably meant.
+
+/// Names that people carry over from one component to another, and the real ones.
+const MIX_UPS: &[(&str, &str)] = &[
+    ("bind", "hostname"),
+    ("host", "hostname"),
+    ("host", "bind"),
+    ("hostname", "bind"),
+    ("hdfs.path", "sink.directory"),
+    ("sink.directory", "hdfs.path"),
+    ("hdfs.appendTimeout", "hdfs.callTimeout"),
+    ("hdfs.replication", "hdfs.minBlockReplicas"),
+];
+
+/// "did you mean ...?", or else `otherwise`.
+pub fn did_you_mean<'a>(written: &str, known: impl IntoIterator<Item = &'a str>, otherwise: impl ToString) -> String {
+    nearest(written, known).map_or_else(|| otherwise.to_string(), |meant| format!("did you mean {meant}?"))
+}
+
+pub fn nearest<'a>(written: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let ranked =
+        known.into_iter().filter(|name| *name != written).filter_map(|name| Some((rank(written, name)?, name)));
+    ranked.min_by_key(|(rank, _)| *rank).map(|(_, name)| name)
+}
+
+/// Lower is nearer. A slip in the whole name comes before one in its last part under another prefix.
+fn rank(written: &str, name: &str) -> Option<(usize, usize)> {
+    if MIX_UPS.contains(&(written, name)) {
+        return Some((0, 0));
+    }
+    let whole = slips(written, name).map(|slips| (slips, 0));
+    let tail = last_part(written).zip(last_part(name)).and_then(|(written, name)| slips(written, name));
+    let shared_parts = || written.rsplit('.').zip(name.rsplit('.')).take_while(|(a, b)| a == b).count();
+    whole.into_iter().chain(tail.map(|slips| (slips, usize::MAX - shared_parts()))).min()
+}
+
+fn last_part(name: &str) -> Option<&str> {
+    name.rsplit('.').next().filter(|part| part.len() > 2)
+}
+
+/// The edits that turn one into the other, case and dashes aside, if they are few for the length.
+fn slips(written: &str, name: &str) -> Option<usize> {
+    if written.len().abs_diff(name.len()) > 6 || name.len() > 100 {
+        return None;
+    }
+    let plain = |text: &str| text.to_lowercase().replace(['-', '_'], "");
+    // A shared prefix such as `hdfs.` makes no two keys alike.
+    let allowed = (last_part(name).unwrap_or(name).len() / 4).clamp(1, 3);
+    Some(strsim::osa_distance(&plain(written), &plain(name))).filter(|&edits| edits <= allowed)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finds_slips_and_wrong_prefixes_but_guesses_nothing() {
+        let known = ["channel", "hdfs.batchSize", "hdfs.rollSize", "hdfs.path", "serializer", "keep-alive", "bind"];
+        for (written, meant) in [
+            ("channels", Some("channel")),
+            ("batchSize", Some("hdfs.batchSize")),
+            ("batch-size", Some("hdfs.batchSize")),
+            ("hdfs.rollsize", Some("hdfs.rollSize")),
+            ("hdfs.rolSzie", Some("hdfs.rollSize")),
+            ("hdfs.serializer", Some("serializer")),
+            ("keepAlive", Some("keep-alive")),
+            ("host", Some("bind")),
+            ("hdfs.port", None),
+            ("threads", None),
+        ] {
+            assert_eq!(nearest(written, known), meant, "{written}");
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! Reads each component, and connects sources and sinks to their channels.
+
+use crate::layout::{Layout, Part};
+use crate::suggest::did_you_mean;
+use crate::{Diagnostic, claims, groups, types};
+use flumen_core::component::{Catalog, Describe};
+use flumen_core::plan::{Plan, PlannedChannel, PlannedSink, PlannedSource};
+use flumen_core::settings;
+use flumen_core::settings::{Check, Section, Setting, Settings, Words};
+
+/// `None` if a component has errors.
+pub fn connect(mut layout: Layout, catalog: &Catalog, diagnostics: &mut Vec<Diagnostic>) -> Option<Plan> {
+    let mut channels = Channels::read(&mut layout, catalog);
+    let sources: Vec<_> = layout.sources.iter_mut().map(|part| source(part, catalog, &mut channels)).collect();
+    let sinks: Vec<_> = layout.sinks.iter_mut().map(|part| sink(part, catalog, &mut channels)).collect();
+    let groups = groups::read(&mut layout, &sinks);
+    // A source or sink with a slip in its wiring would make its channel look unused as well.
+    if !channels.has_loose_ends {
+        channels.report_unused(&mut layout.channels);
+    }
+
+    let claims = (sources.iter().map(|source| source.as_ref().map(|source| source.settings.claims())))
+        .chain(channels.all.iter().map(|channel| channel.planned.as_ref().map(|channel| channel.settings.claims())))
+        .chain(sinks.iter().map(|sink| sink.as_ref().map(|sink| sink.settings.claims())));
+    let parts = layout.sources.iter_mut().chain(&mut layout.channels).chain(&mut layout.sinks);
+    claims::report_collisions(parts.zip(claims.map(Option::unwrap_or_default)));
+
+    for (parts, wiring) in [
+        (layout.sources, &["type", "channels", "interceptors", "selector.type", "selector.optional"][..]),
+        (layout.channels, &["type"]),
+        (layout.sinks, &["type", "channel"]),
+        (layout.groups, &["sinks", "processor.type"]),
+    ] {
+        diagnostics.extend(parts.into_iter().flat_map(|part| part.diagnostics(wiring)));
+    }
+    Some(Plan {
+        agent: layout.agent,
+        sources: sources.into_iter().collect::<Option<_>>()?,
+        channels: channels.all.into_iter().map(|channel| channel.planned).collect::<Option<_>>()?,
+        sinks: sinks.into_iter().collect::<Option<_>>()?,
+        groups,
+    })
+}
+
+settings! {
+    /// Gives every event to each of the source's channels. This is the default `selector.type`.
+    pub struct Replicating as "replicating" | "org.apache.flume.channel.ReplicatingChannelSelector" {
+        /// The channels that get a copy only while they have room. They never hold up the source, and promise nothing.
+        optional: Option<Words> = "selector.optional",
+    }
+}
+
+impl Check for Replicating {}
+
+fn source(part: &mut Part, catalog: &Catalog, channels: &mut Channels) -> Option<PlannedSource> {
+    let read = types::SOURCES.read(part, &catalog.sources);
+    if part.section.take("interceptors").is_some() {
+        part.section.error("interceptors", "flumen does not have interceptors", "remove the key to run without them");
+        part.pass_over("interceptors.");
+    }
+    for key in part.section.keys_matching("interceptors.*") {
+        if !part.section.properties[&key].was_read {
+            part.section.take(&key);
+            part.section.warn(&key, "is ignored, as the source lists no interceptors", "remove it");
+        }
+    }
+
+    let fed = channels.fed_by(&mut part.section);
+    let optional = optional_channels(part, &fed, channels);
+    let (type_name, settings) = read?;
+    let required: Vec<_> = fed.into_iter().filter(|channel| !optional.contains(channel)).collect();
+    for &channel in required.iter().chain(&optional) {
+        channels.compare_batch_size(channel, &*settings, &mut part.section);
+    }
+    Some(PlannedSource { name: part.name.clone(), type_name, settings, required, optional })
+}
+
+fn optional_channels(part: &mut Part, fed: &[usize], channels: &Channels) -> Vec<usize> {
+    if types::SELECTORS.choose(&mut part.section, "selector.type", &[Replicating::SPEC]).is_none() {
+        part.pass_over("selector.");
+        return Vec::new();
+    }
+    let Words(names) = Replicating::read(&mut part.section).and_then(|selector| selector.optional).unwrap_or_default();
+    let find = |name: &String| {
+        let channel = channels.find(name).filter(|channel| fed.contains(channel));
+        if channel.is_none() {
+            let message = format_args!("{name} is not one of the source's channels");
+            part.section.error("selector.optional", message, format_args!("list it in {}.channels too", part.prefix));
+        }
+        channel
+    };
+    names.iter().filter_map(find).collect()
+}
+
+fn sink(part: &mut Part, catalog: &Catalog, channels: &mut Channels) -> Option<PlannedSink> {
+    let read = types::SINKS.read(part, &catalog.sinks);
+    let channel = channels.drained_by(&mut part.section);
+    let ((type_name, settings), channel) = read.zip(channel)?;
+    channels.compare_batch_size(channel, &*settings, &mut part.section);
+    Some(PlannedSink { name: part.name.clone(), type_name, settings, channel })
+}
+
+/// The agent's channels, while sources and sinks are connected to them.
+struct Channels {
+    /// `a1.channels`
+    list: String,
+    all: Vec<Channel>,
+    has_loose_ends: bool,
+}
+
+struct Channel {
+    name: String,
+    planned: Option<PlannedChannel>,
+    has_source: bool,
+    has_sink: bool,
+}
+
+impl Channels {
+    fn read(layout: &mut Layout, catalog: &Catalog) -> Self {
+        let channel = |part: &mut Part| {
+            let name = part.name.clone();
+            let read = types::CHANNELS.read(part, &catalog.channels);
+            let planned = read.map(|(type_name, settings)| PlannedChannel { name: name.clone(), type_name, settings });
+            Channel { name, planned, has_source: false, has_sink: false }
+        };
+        let all = layout.channels.iter_mut().map(channel).collect();
+        Self { list: format!("{}.channels", layout.agent), all, has_loose_ends: false }
+    }
+
+    fn find(&self, name: &str) -> Option<usize> {
+        self.all.iter().position(|channel| channel.name == name)
+    }
+
+    /// The message and the fix for a name that [`Self::find`] does not know.
+    fn unknown(&self, name: &str) -> (String, String) {
+        let names = self.all.iter().map(|channel| channel.name.as_str());
+        (format!("{name} is not in {}", self.list), did_you_mean(name, names, "list it there"))
+    }
+
+    fn fed_by(&mut self, source: &mut Section) -> Vec<usize> {
+        let Words(names) = Words::read(source, "channels", None).unwrap_or_default();
+        let fed: Vec<_> = names.iter().filter_map(|name| self.find(name)).collect();
+        for (message, fix) in names.iter().filter(|name| self.find(name).is_none()).map(|name| self.unknown(name)) {
+            match fed.is_empty() {
+                true => source.error("channels", message, fix),
+                false => source.warn("channels", format_args!("{message}, so it is skipped"), fix),
+            }
+        }
+        self.has_loose_ends |= fed.is_empty();
+        fed.iter().for_each(|&channel| self.all[channel].has_source = true);
+        fed
+    }
+
+    fn drained_by(&mut self, sink: &mut Section) -> Option<usize> {
+        let name = sink.take("channel");
+        if let Some(channel) = name.as_ref().and_then(|name| self.find(name)) {
+            self.all[channel].has_sink = true;
+            return Some(channel);
+        }
+        let (message, fix) = match name {
+            None => ("is required".into(), format!("set it to one of {}", self.list)),
+            Some(name) if name.contains('#') => (self.unknown(&name).0, "a comment needs a line of its own".into()),
+            Some(name) if name.contains([' ', '\t']) => ("must be one channel".into(), "add a sink for each".into()),
+            Some(name) => self.unknown(&name),
+        };
+        sink.error("channel", message, fix);
+        self.has_loose_ends = true;
+        None
+    }
+
+    fn compare_batch_size(&self, channel: usize, component: &dyn Describe, section: &mut Section) {
+        if let Some(PlannedChannel { name, settings, .. }) = &self.all[channel].planned
+            && let Some((key, size)) = component.batch_size()
+            && section.is_set(key)
+            && size > settings.transaction_capacity()
+        {
+            let capacity = settings.transaction_capacity();
+            let message = format_args!("is above {name}'s transactionCapacity of {capacity}, which Flume refuses");
+            section.warn(key, message, "flumen runs it, but lower the one or raise the other");
+        }
+    }
+
+    fn report_unused(&self, parts: &mut [Part]) {
+        for (channel, Part { section, .. }) in self.all.iter().zip(parts) {
+            // A durable channel may still hold events from an earlier configuration.
+            let starts_empty = channel.planned.as_ref().is_some_and(|planned| !planned.settings.is_durable());
+            match (channel.has_source, channel.has_sink) {
+                (false, false) => {
+                    section.error("", "has no source and no sink", format!("remove it from {}", self.list))
+                }
+                (true, false) => section.warn("", "has no sink, so it will fill up", "name it in a sink's channel"),
+                (false, true) if starts_empty => section.warn("", "has no source", "name it in a source's channels"),
+                _ => {}
+            }
+        }
+    }
+}
