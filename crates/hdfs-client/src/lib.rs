@@ -1,24 +1,50 @@
 //! Writes, recovers and renames files in HDFS.
+//!
+//! A broken pipeline is not repaired. The file fails, its bad DataNode is left out of new blocks, and the caller
+//! recovers the file to the length that it last synced.
 
+mod cluster;
+mod datanode;
+mod file;
+mod lease;
+mod messages;
+mod namenode;
+mod recovery;
+mod settings;
 mod site;
 
 pub use site::Site;
 
+use flumen_core::Result;
 use flumen_core::stats::Stats;
 use flumen_core::store::FileStore;
-use flumen_core::{Error, Result};
 use std::sync::Arc;
 use std::time::Duration;
 
+/// The cluster at `authority`: "host", "host:port", a name service, or "" for that of `fs.defaultFS`.
+/// Contacts nothing until it is used.
+pub fn connect(site: &Site, authority: &str, options: Options) -> Result<Arc<dyn FileStore>> {
+    let settings = settings::Settings::new(site, authority, options.call_timeout)?;
+    Ok(Arc::new(cluster::Cluster::new(settings, options.stats)))
+}
+
 pub struct Options {
-    /// The longest wait for one answer.
+    /// The longest wait for one answer from a NameNode. Zero means an hour.
     pub call_timeout: Duration,
     /// Where slow calls are published, and under whose name warnings are logged.
     pub stats: Stats,
 }
 
-/// The cluster at `authority`: "host", "host:port", a name service, or "" for that of `fs.defaultFS`.
-/// Contacts nothing until it is used.
-pub fn connect(_site: &Site, authority: &str, _options: Options) -> Result<Arc<dyn FileStore>> {
-    Err(Error::retry(format_args!("cannot write to hdfs://{authority} yet")))
+/// Pauses between looks at something that is usually ready within milliseconds.
+struct Polling(Duration);
+
+impl Polling {
+    fn new() -> Self {
+        Self(Duration::from_millis(1))
+    }
+
+    async fn pause(&mut self) {
+        tokio::time::sleep(self.0).await;
+        self.0 = (self.0 * 2).min(Duration::from_millis(500));
+    }
 }

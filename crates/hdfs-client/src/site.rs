@@ -213,7 +213,8 @@ mod tests {
     fn includes_are_followed_or_fall_back() {
         let main = "<xi:include href='more/a.xml'/>
             <xi:include href='absent.xml'><xi:fallback><property name='b' value='2'/></xi:fallback></xi:include>";
-        let site = load(&[("conf/core-site.xml", main), ("conf/more/a.xml", "<property name='a' value='1'/>")]).unwrap();
+        let site =
+            load(&[("conf/core-site.xml", main), ("conf/more/a.xml", "<property name='a' value='1'/>")]).unwrap();
         assert_eq!([site.get("a").unwrap(), site.get("b").unwrap()], ["1", "2"]);
     }
 

@@ -1,0 +1,148 @@
+//! A cluster as a store of files.
+
+use crate::datanode::DataNodes;
+use crate::file::Writer;
+use crate::lease::{Lease, Leases};
+use crate::messages::{Create, Delete, Empty, FileStatus, FlagReply, Permission, Rename, StatusReply};
+use crate::namenode::{Failure, NameService};
+use crate::settings::Settings;
+use async_trait::async_trait;
+use flumen_core::stats::Stats;
+use flumen_core::store::{FileStore, OpenFile, Renamed};
+use flumen_core::{Doing, Error, ErrorKind, Result};
+use std::sync::Arc;
+use tokio::sync::oneshot;
+
+const CREATE_WITHOUT_OVERWRITE: u32 = 1;
+const FILE_PERMISSION: u32 = 0o666;
+
+#[derive(Clone)]
+pub struct Cluster {
+    pub settings: Arc<Settings>,
+    pub names: Arc<NameService>,
+    pub nodes: Arc<DataNodes>,
+    pub stats: Stats,
+    leases: Arc<Leases>,
+}
+
+#[async_trait]
+impl FileStore for Cluster {
+    async fn create(&self, path: &str) -> Result<Option<Box<dyn OpenFile>>> {
+        let creating = || format!("cannot create {path}");
+        let Some((lease, status)) = self.create_in_time(path).await.doing(creating)? else { return Ok(None) };
+        // With its first block the file meets the space quota and the DataNodes, while it can still be taken back.
+        let mut writer = Writer::new(self.clone(), lease, status.id());
+        let opened = match unsupported(&status) {
+            Some(feature) => Err(Error::new(ErrorKind::Folder, format_args!("{feature}, which is not supported yet"))),
+            None => writer.open_block().await,
+        };
+        if let Err(error) = opened {
+            self.take_back(writer.into_lease()).await;
+            return Err(error.doing(creating()));
+        }
+        Ok(Some(writer.start()))
+    }
+
+    async fn recover(&self, path: &str, length: u64) -> Result<Option<u64>> {
+        crate::recovery::recover(self, path, length).await.doing(|| format!("cannot recover {path}"))
+    }
+
+    async fn rename(&self, from: &str, to: &str) -> Result<Renamed> {
+        let request = Rename { from: from.into(), to: to.into(), overwrite: false };
+        let renamed = async {
+            match self.names.call("rename2", &request, &format!("renaming {from}")).await {
+                Ok(Empty {}) => Ok(Renamed::Done),
+                Err(failure) if failure.is_out_of_service() => Err(failure),
+                // A refusal may be of a repeat, and its words differ between NameNodes and routers. So we look.
+                Err(_) if self.names.status(from).await?.is_none() => Ok(Renamed::Gone),
+                Err(_) if self.names.status(to).await?.is_some() => Ok(Renamed::NameTaken),
+                Err(failure) => Err(failure),
+            }
+        };
+        renamed.await.doing(|| format!("cannot rename {from} to {to}"))
+    }
+
+    async fn delete(&self, path: &str) -> Result<bool> {
+        let deleted = async {
+            // Deleting nothing is refused where we may not write, and an empty folder must be spared.
+            let exists = self.names.status(path).await?.is_some_and(|status| status.is_file());
+            if exists {
+                self.unlink(path).await?;
+            }
+            Ok::<_, Failure>(exists)
+        };
+        deleted.await.doing(|| format!("cannot delete {path}"))
+    }
+}
+
+impl Cluster {
+    pub fn new(settings: Settings, stats: Stats) -> Self {
+        let settings = Arc::new(settings);
+        let names = Arc::new(NameService::new(&settings, stats.clone()));
+        let nodes = Arc::new(DataNodes::new(settings.clone(), stats.clone()));
+        Self { settings, names, nodes, stats, leases: Arc::default() }
+    }
+
+    /// A request that we stop waiting for may still be carried out, after the caller has tidied up. So a task of its
+    /// own waits on for the reply, and deletes a file that came too late.
+    async fn create_in_time(&self, path: &str) -> Result<Option<(Lease, FileStatus)>> {
+        let Some(lease) = self.leases.take(path, &self.names)? else { return Ok(None) };
+        let (caller, outcome) = oneshot::channel();
+        let cluster = self.clone();
+        tokio::spawn(async move {
+            if let Err(Ok(Some((lease, _)))) = caller.send(cluster.create_empty(lease).await) {
+                cluster.take_back(lease).await;
+            }
+        });
+        let limit = self.settings.call_timeout;
+        match tokio::time::timeout(limit, outcome).await {
+            Ok(Ok(outcome)) => Ok(outcome?),
+            _ => Err(Error::from(self.names.trouble()).doing(format_args!("gave up after {} s", limit.as_secs_f32()))),
+        }
+    }
+
+    async fn create_empty(&self, lease: Lease) -> Result<Option<(Lease, FileStatus)>, Failure> {
+        let request = Create {
+            path: lease.path.clone(),
+            masked: Permission { bits: FILE_PERMISSION & !self.settings.umask },
+            client: lease.client().into(),
+            flags: CREATE_WITHOUT_OVERWRITE,
+            create_parent: true,
+            replication: self.settings.replication.into(),
+            block_size: self.settings.block_size,
+            unmasked: Permission { bits: FILE_PERMISSION },
+        };
+        let status = match self.names.call_in_order("create", &request, &format!("creating {}", lease.path)).await {
+            Ok(StatusReply { status }) => status,
+            // Nothing but this very call can have opened the path under our name: the reply to a first try was lost.
+            Err(failure) if failure.says(&format!("{} is already the current lease holder", lease.client())) => {
+                self.names.status(&lease.path).await?
+            }
+            Err(failure) if failure.is_out_of_service() => return Err(failure),
+            Err(failure) => {
+                lease.release();
+                let taken =
+                    ["FileAlreadyExistsException", "AlreadyBeingCreatedException", "RecoveryInProgressException"];
+                return if failure.is(&taken) { Ok(None) } else { Err(failure) };
+            }
+        };
+        Ok(Some((lease, status.ok_or_else(|| Failure::unanswered("it vanished at once"))?)))
+    }
+
+    /// Deletes a file that nobody was given. If that fails, the caller's own tidying finds it.
+    async fn take_back(&self, lease: Lease) {
+        if self.unlink(&lease.path).await.is_ok() {
+            lease.release();
+        }
+    }
+
+    async fn unlink(&self, path: &str) -> Result<FlagReply, Failure> {
+        self.names.call("delete", &Delete { path: path.into(), recursive: false }, &format!("deleting {path}")).await
+    }
+}
+
+/// Plain replicated blocks in such a file would be unreadable.
+fn unsupported(status: &FileStatus) -> Option<&'static str> {
+    let erasure_coded = status.erasure_coding.as_ref().map(|_| "the folder is erasure-coded");
+    erasure_coded.or(status.encryption.as_ref().map(|_| "the folder is in an encryption zone"))
+}

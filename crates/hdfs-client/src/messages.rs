@@ -1,0 +1,195 @@
+//! The fields that we use of Hadoop's `hdfs.proto`, `ClientNamenodeProtocol.proto` and `datatransfer.proto`.
+
+macro_rules! messages {
+    ($($name:ident { $($tag:tt $label:ident $kind:ident $field:ident: $type:ty,)* })*) => {$(
+        #[derive(Clone, PartialEq, prost::Message)]
+        pub struct $name {
+            $(#[prost($kind, $label, tag = $tag)] pub $field: $type,)*
+        }
+    )*};
+}
+
+// Parts of other messages.
+messages! {
+    Empty {}
+    Permission {
+        1 required uint32 bits: u32,
+    }
+    FileStatus {
+        1 required int32 file_type: i32,
+        3 required uint64 length: u64,
+        13 optional uint64 id: Option<u64>,
+        15 optional message encryption: Option<Empty>,
+        17 optional message erasure_coding: Option<Empty>,
+    }
+    Block {
+        1 required string pool: String,
+        2 required uint64 id: u64,
+        3 required uint64 generation: u64,
+        4 required uint64 length: u64,
+    }
+    NodeId {
+        1 required string ip: String,
+        2 required string host: String,
+        3 required string uuid: String,
+        4 required uint32 transfer_port: u32,
+        5 required uint32 info_port: u32,
+        6 required uint32 ipc_port: u32,
+    }
+    Node {
+        1 required message id: NodeId,
+    }
+    LocatedBlock {
+        1 required message block: Block,
+        3 repeated message nodes: Vec<Node>,
+        5 required bytes token: Vec<u8>,
+        7 repeated int32 storage_types: Vec<i32>,
+        8 repeated string storage_ids: Vec<String>,
+    }
+    LocatedBlocks {
+        2 repeated message blocks: Vec<LocatedBlock>,
+        4 optional message last: Option<LocatedBlock>,
+    }
+    ServerDefaults {
+        6 optional bool encrypt_transfer: Option<bool>,
+    }
+}
+
+// Requests to a NameNode.
+messages! {
+    OnPath {
+        1 required string path: String,
+    }
+    Create {
+        1 required string path: String,
+        2 required message masked: Permission,
+        3 required string client: String,
+        4 required uint32 flags: u32,
+        5 required bool create_parent: bool,
+        6 required uint32 replication: u32,
+        7 required uint64 block_size: u64,
+        9 required message unmasked: Permission,
+    }
+    AddBlock {
+        1 required string path: String,
+        2 required string client: String,
+        3 optional message previous: Option<Block>,
+        4 repeated message excluded: Vec<Node>,
+        5 required uint64 file_id: u64,
+    }
+    AbandonBlock {
+        1 required message block: Block,
+        2 required string path: String,
+        3 required string client: String,
+        4 required uint64 file_id: u64,
+    }
+    Fsync {
+        1 required string path: String,
+        2 required string client: String,
+        3 required sint64 last_block_length: i64,
+        4 required uint64 file_id: u64,
+    }
+    Complete {
+        1 required string path: String,
+        2 required string client: String,
+        3 optional message last: Option<Block>,
+        4 required uint64 file_id: u64,
+    }
+    Rename {
+        1 required string from: String,
+        2 required string to: String,
+        3 required bool overwrite: bool,
+    }
+    Delete {
+        1 required string path: String,
+        2 required bool recursive: bool,
+    }
+    Truncate {
+        1 required string path: String,
+        2 required uint64 length: u64,
+        3 required string client: String,
+    }
+    RecoverLease {
+        1 required string path: String,
+        2 required string client: String,
+    }
+    RenewLease {
+        1 required string client: String,
+    }
+    GetBlockLocations {
+        1 required string path: String,
+        2 required uint64 offset: u64,
+        3 required uint64 length: u64,
+    }
+}
+
+// A NameNode's replies.
+messages! {
+    FlagReply {
+        1 required bool result: bool,
+    }
+    StatusReply {
+        1 optional message status: Option<FileStatus>,
+    }
+    BlockReply {
+        1 required message block: LocatedBlock,
+    }
+    LocationsReply {
+        1 optional message locations: Option<LocatedBlocks>,
+    }
+    DefaultsReply {
+        1 required message defaults: ServerDefaults,
+    }
+}
+
+// To and from a DataNode.
+messages! {
+    BaseHeader {
+        1 required message block: Block,
+        2 required bytes token: Vec<u8>,
+    }
+    OperationHeader {
+        1 required message base: BaseHeader,
+        2 required string client: String,
+    }
+    Checksum {
+        1 required int32 kind: i32,
+        2 required uint32 chunk: u32,
+    }
+    WriteBlock {
+        1 required message header: OperationHeader,
+        2 repeated message targets: Vec<Node>,
+        4 required int32 stage: i32,
+        5 required uint32 pipeline_size: u32,
+        6 required uint64 min_bytes_received: u64,
+        7 required uint64 max_bytes_received: u64,
+        8 required uint64 latest_generation: u64,
+        9 required message checksum: Checksum,
+        11 optional int32 storage_type: Option<i32>,
+        12 repeated int32 target_storage_types: Vec<i32>,
+        16 optional string storage_id: Option<String>,
+        17 repeated string target_storage_ids: Vec<String>,
+    }
+    WriteBlockReply {
+        1 required int32 status: i32,
+        2 optional string first_bad_link: Option<String>,
+        5 optional string message: Option<String>,
+    }
+    PacketHeader {
+        1 required sfixed64 offset: i64,
+        2 required sfixed64 number: i64,
+        3 required bool last: bool,
+        4 required sfixed32 length: i32,
+        5 required bool sync: bool,
+    }
+    Ack {
+        1 required sint64 number: i64,
+        2 repeated int32 statuses: Vec<i32>,
+    }
+}
+
+impl FileStatus {
+    pub fn is_file(&self) -> bool {
+        self.file_type == 2
+    }
+}
