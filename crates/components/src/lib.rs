@@ -14,6 +14,8 @@ pub fn catalog() -> Catalog {
         channels: vec![],
         sinks: vec![
             Type::sink::<flumen_avro::AvroSink>(),
+            Type::sink::<flumen_files::FileRoll>(),
+            Type::sink::<flumen_files::HdfsSink>(),
             Type::sink::<sinks::logger::Logger>(),
             Type::sink::<sinks::null::Null>(),
         ],

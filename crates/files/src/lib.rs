@@ -1,1 +1,11 @@
 //! The hdfs and file_roll sinks, and the commit protocol that they share.
+
+mod commit;
+mod file_roll;
+mod hdfs;
+mod path;
+mod serializer;
+mod store;
+
+pub use file_roll::FileRoll;
+pub use hdfs::HdfsSink;

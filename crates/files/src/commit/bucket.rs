@@ -1,0 +1,85 @@
+//! One expansion of the path, and the series of files written for it.
+
+use super::files::{File, Files};
+use super::roll::{Fill, Rolling};
+use crate::path::{Selection, Share};
+use crate::serializer::{Format, Output};
+use flumen_core::Error;
+use tokio::time::Instant;
+
+#[derive(Default)]
+pub struct Bucket {
+    /// `None` between a full file and the next event.
+    pub file: Option<File>,
+    fill: Fill,
+    counter: Option<u64>,
+    opened: Option<Instant>,
+    /// When a timer ends the bucket.
+    pub deadline: Option<Instant>,
+    /// The greater, the more recently it was written.
+    pub last_used: u64,
+}
+
+/// Why a share was not written to its end.
+pub enum Stopped {
+    /// No event came to harm, and the share holds those that are left.
+    Cleanly(Error),
+    /// A file is in doubt, so everything since the last checkpoint must be written again.
+    InDoubt(Error),
+}
+
+impl Bucket {
+    /// Takes the events out of the share as it writes them, with one write to each file.
+    pub async fn write(
+        &mut self,
+        share: &mut Share,
+        (files, format, rolling): (&Files, Format, &Rolling),
+    ) -> Result<(), Stopped> {
+        while !share.events.is_empty() {
+            let file = match &mut self.file {
+                Some(file) => file,
+                None => {
+                    let file = files.create(&share.stem, &mut self.counter).await.map_err(Stopped::Cleanly)?;
+                    (self.fill, self.opened) = (Fill::default(), Some(Instant::now()));
+                    self.file.insert(file)
+                }
+            };
+            let output = encode_what_fits(&mut share.events, &mut self.fill, format, rolling);
+            files.write(file, output.into_pieces()).await.map_err(Stopped::InDoubt)?;
+            let now_ms = files.env.now_ms();
+            self.deadline = self.opened.and_then(|opened| rolling.deadline(opened, share.period.as_ref(), now_ms));
+            if rolling.is_full(self.fill) {
+                self.close(files);
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns whether a file was open.
+    pub fn close(&mut self, files: &Files) -> bool {
+        self.file.take().map(|file| files.close(file)).is_some()
+    }
+
+    pub fn ever_had_a_file(&self) -> bool {
+        self.opened.is_some()
+    }
+}
+
+fn encode_what_fits(Selection(parts): &mut Selection, fill: &mut Fill, format: Format, rolling: &Rolling) -> Output {
+    let mut output = Output::default();
+    while let Some((batch, runs)) = parts.front_mut() {
+        while let Some(run) = runs.front_mut() {
+            if rolling.is_full(*fill) {
+                return output;
+            }
+            let events = rolling.admit(fill, batch, run.clone());
+            run.start = events.end;
+            format.encode(batch, events, &mut output);
+            if run.start == run.end {
+                runs.pop_front();
+            }
+        }
+        parts.pop_front();
+    }
+    output
+}

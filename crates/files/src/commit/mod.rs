@@ -1,0 +1,249 @@
+//! The sink behind both `hdfs` and `file_roll`, which leaves each event in a finished file exactly once.
+//!
+//! 1. A file has a note in the channel's ledger before it holds a byte.
+//! 2. A checkpoint syncs the files, and the ledger records their lengths in one step with the finished batches.
+//! 3. A closed file gets its final name only once a checkpoint that covers all of it is in the ledger.
+//! 4. After a crash or an error, every noted file is cut back to its noted length and renamed, or deleted if that is
+//!    0. The batches that no checkpoint covered go into new files meanwhile.
+
+mod bucket;
+mod files;
+mod finisher;
+mod folders;
+mod note;
+mod roll;
+
+pub use roll::Rolling;
+
+use crate::path::{InUse, Namer, Router, Share, folder_of};
+use crate::serializer::Format;
+use crate::store::Stores;
+use async_trait::async_trait;
+use bucket::{Bucket, Stopped};
+use files::{AT_ONCE, Files, Noted};
+use finisher::{Finisher, State};
+use flumen_core::component::{Checkpoint, Context, Delivery, Notebook, Pace, SetAside, Sink};
+use flumen_core::{Batch, Env, Error, ErrorKind, Result};
+use folders::Trust;
+use futures_util::future::join_all;
+use futures_util::{FutureExt, StreamExt, stream};
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use tokio::sync::Semaphore;
+use tokio::time::Instant;
+
+/// What a sink's settings come to.
+pub struct Layout {
+    pub router: Router,
+    pub namer: Namer,
+    pub in_use: Option<InUse>,
+    pub format: Format,
+    pub rolling: Rolling,
+    pub max_open_files: usize,
+}
+
+pub struct FileSink {
+    router: Router,
+    format: Format,
+    rolling: Rolling,
+    max_open_files: usize,
+    files: Files,
+    /// By stem.
+    buckets: BTreeMap<String, Bucket>,
+    shares_written: u64,
+    /// For each checkpoint under way, the closed files that it covers.
+    covered: VecDeque<Vec<Noted>>,
+}
+
+impl FileSink {
+    pub fn new(layout: Layout, context: &Context, notebook: Arc<dyn Notebook>, stores: Stores) -> Result<Self> {
+        let Layout { router, namer, in_use, format, rolling, max_open_files } = layout;
+        let files = Files {
+            env: context.env.clone(),
+            stats: context.stats.clone(),
+            location: router.location.clone(),
+            store: stores.get(&router.location)?,
+            finisher: Finisher::new(context, notebook, stores),
+            folders: Arc::default(),
+            namer: namer.into(),
+            in_use,
+            run: context.env.new_run(),
+            probes: Default::default(),
+            unanswered: Default::default(),
+            closing: Arc::new(Semaphore::new(AT_ONCE)),
+            closed: Default::default(),
+        };
+        let (buckets, covered) = Default::default();
+        Ok(Self { router, format, rolling, max_open_files, files, buckets, shares_written: 0, covered })
+    }
+
+    /// Writes a few shares side by side. Returns those that stopped cleanly, each with its error.
+    async fn write_shares(&mut self, shares: Vec<Share>, has_sibling: bool) -> Result<Vec<(Share, Error)>> {
+        let mut work: Vec<_> =
+            shares.into_iter().map(|share| (self.buckets.remove(&share.stem).unwrap_or_default(), share)).collect();
+        self.keep_at_most(self.max_open_files - work.len());
+
+        let (how, isolates) = ((&self.files, self.format, &self.rolling), self.router.folder_depends_on_event());
+        let writes = work.iter_mut().map(|(bucket, share)| async move {
+            if isolates {
+                regain_trust(how.0, share, has_sibling).await.map_err(Stopped::Cleanly)?;
+            }
+            bucket.write(share, how).await
+        });
+        let outcomes = join_all(writes.collect::<Vec<_>>()).await;
+
+        let (mut stopped, mut in_doubt) = (Vec::new(), None);
+        for ((mut bucket, share), outcome) in work.into_iter().zip(outcomes) {
+            self.shares_written += 1;
+            bucket.last_used = self.shares_written;
+            if bucket.ever_had_a_file() {
+                self.buckets.insert(share.stem.clone(), bucket);
+            }
+            match outcome {
+                Ok(()) => {}
+                Err(Stopped::Cleanly(error)) if error.kind != ErrorKind::Retry => stopped.push((share, error)),
+                Err(Stopped::Cleanly(error) | Stopped::InDoubt(error)) => in_doubt = in_doubt.or(Some(error)),
+            }
+        }
+        in_doubt.map_or(Ok(stopped), Err)
+    }
+
+    /// Ends the buckets that were used longest ago.
+    fn keep_at_most(&mut self, limit: usize) {
+        if self.buckets.len() > limit {
+            let mut uses: Vec<_> = self.buckets.values().map(|bucket| bucket.last_used).collect();
+            let newest_to_go = *uses.select_nth_unstable(self.buckets.len() - limit - 1).1;
+            self.end_buckets(|bucket| bucket.last_used <= newest_to_go);
+        }
+    }
+
+    /// Returns whether that closed a file.
+    fn end_due_buckets(&mut self) -> bool {
+        let now = Instant::now();
+        self.end_buckets(|bucket| bucket.deadline.is_some_and(|deadline| deadline <= now))
+    }
+
+    fn end_buckets(&mut self, ends: impl Fn(&Bucket) -> bool) -> bool {
+        let ended = self.buckets.extract_if(.., |_, bucket| ends(bucket));
+        ended.fold(false, |closed, (_, mut bucket)| bucket.close(&self.files) | closed)
+    }
+}
+
+#[async_trait]
+impl Sink for FileSink {
+    async fn open(&mut self) -> Result<()> {
+        let highest = self.files.finisher.take_over();
+        self.files.namer.get_mut().stay_above(highest);
+        Ok(())
+    }
+
+    fn pace(&self) -> Pace {
+        Pace::Timed
+    }
+
+    async fn write(&mut self, deliveries: Vec<Delivery>, aside: &mut SetAside) -> Result<()> {
+        let batches = unpack(&self.files.env, &deliveries, aside).await;
+        let mut shares = VecDeque::new();
+        for share in self.router.route(&batches, self.files.env.now_ms(), aside) {
+            match aside.is_waiting(folder_of(&share.stem)) {
+                true => postpone(share, aside, "earlier events wait for this folder"),
+                false => shares.push_back(share),
+            }
+        }
+
+        self.end_due_buckets();
+        let mut stopped = Vec::new();
+        while !shares.is_empty() {
+            let some = shares.drain(..shares.len().min(AT_ONCE).min(self.max_open_files)).collect();
+            stopped.extend(self.write_shares(some, aside.has_sibling).await?);
+        }
+
+        // Judged last, when it is known which folders work.
+        for (share, error) in stopped {
+            let folder = folder_of(&share.stem);
+            match error.kind {
+                _ if !self.router.folder_depends_on_event() => return Err(Error::retry(error)),
+                ErrorKind::Rejected => share.events.into_batches().for_each(|batch| aside.reject(batch, &error)),
+                ErrorKind::Folder if self.files.folders.may_postpone(folder, aside.has_sibling) => {
+                    postpone(share, aside, &error.to_string());
+                }
+                _ => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    async fn checkpoint(&mut self, last: bool) -> Result<Checkpoint> {
+        match last {
+            true => self.end_buckets(|_| true),
+            false => self.end_due_buckets(),
+        };
+        let grown = self.buckets.values_mut().filter_map(|bucket| bucket.file.as_mut()).filter(|file| file.has_grown());
+        let syncs: Vec<_> = grown.map(|file| self.files.sync(file)).collect();
+        let (mut changes, mut waits): (Vec<_>, Vec<_>) = join_all(syncs).await.into_iter().collect::<Result<_>>()?;
+
+        let (closed, closes): (Vec<_>, Vec<_>) = self.files.closed.get_mut().drain(..).unzip();
+        // A file with no in-use name is finished by this very checkpoint.
+        let change = |Noted { key, note }: &Noted| (key.clone(), note.rename_to.is_some().then(|| note.encode()));
+        changes.extend(closed.iter().map(change));
+        waits.extend(closes);
+        self.covered.push_back(closed);
+
+        // Waits for all, so that every failing folder is known after one rewind.
+        let outcomes = stream::iter(waits).buffer_unordered(AT_ONCE).collect::<Vec<_>>();
+        Ok(Box::pin(outcomes.map(|outcomes| outcomes.into_iter().collect::<Result<()>>().map(|()| changes))))
+    }
+
+    fn committed(&mut self) {
+        for Noted { key, note } in self.covered.pop_front().unwrap_or_default() {
+            match note.rename_to {
+                Some(_) => self.files.finisher.finish(key, note, State::Closed),
+                None => self.files.finisher.forget(&key),
+            }
+        }
+    }
+
+    async fn attention(&mut self) -> Result<()> {
+        while !self.end_due_buckets() {
+            match self.buckets.values().filter_map(|bucket| bucket.deadline).min() {
+                Some(deadline) => tokio::time::sleep_until(deadline).await,
+                None => std::future::pending().await,
+            }
+        }
+        Ok(())
+    }
+
+    fn abandon(&mut self) {
+        self.buckets.clear();
+        self.covered.clear();
+        self.files.closed.get_mut().clear();
+        self.files.finisher.take_over();
+    }
+
+    async fn close(&mut self) {
+        self.files.finisher.close().await;
+    }
+}
+
+/// Unpacks side by side, while the store is still sending the previous write.
+async fn unpack(env: &Env, deliveries: &[Delivery], aside: &mut SetAside) -> Vec<Batch> {
+    let mut asides: Vec<_> = deliveries.iter().map(|_| SetAside::default()).collect();
+    let unpacking: Vec<_> = deliveries.iter().zip(&mut asides).map(|(one, aside)| one.unpack(env, aside)).collect();
+    let batches = join_all(unpacking).await;
+    aside.batches.extend(asides.into_iter().flat_map(|aside| aside.batches));
+    batches
+}
+
+/// A folder that once took a file and then refused its data must pass a probe before it gets events again.
+async fn regain_trust(files: &Files, share: &Share, has_sibling: bool) -> Result<()> {
+    let folder = folder_of(&share.stem);
+    match files.folders.trust(folder) {
+        Trust::Trusted => Ok(()),
+        Trust::Resting(error) if files.folders.may_postpone(folder, has_sibling) => Err(error),
+        Trust::Resting(_) | Trust::NeedsProbe => files.probe(folder, share.events.body_bytes()).await,
+    }
+}
+
+fn postpone(share: Share, aside: &mut SetAside, reason: &str) {
+    share.events.into_batches().for_each(|batch| aside.postpone(folder_of(&share.stem), batch, reason));
+}

@@ -1,0 +1,24 @@
+//! What the ledger holds of an unfinished file. The note's key is the URI that the file has while it is written.
+
+use crate::path::Name;
+use serde::{Deserialize, Serialize};
+
+const VERSION: u8 = 1;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileNote {
+    /// The name that it gets when it is finished, unless it has that name already.
+    pub rename_to: Option<Name>,
+    /// The bytes that a checkpoint covers.
+    pub length: u64,
+}
+
+impl FileNote {
+    pub fn encode(&self) -> Vec<u8> {
+        postcard::to_extend(self, vec![VERSION]).expect("a vector has room")
+    }
+
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        postcard::from_bytes(bytes.strip_prefix(&[VERSION])?).ok()
+    }
+}

@@ -1,0 +1,227 @@
+//! The `hdfs` sink.
+
+use crate::commit::{FileSink, Layout, Rolling};
+use crate::path::{Calendar, InUse, Namer, Naming, Rounding, Router, Template, Unit, Zone};
+use crate::serializer::{Format, Serializer};
+use crate::store::{Location, Stores, Uri};
+use async_trait::async_trait;
+use flumen_core::component::{Context, Describe, Launch, Notebook, Sink, SinkPromise, SinkSettings};
+use flumen_core::settings::{Check, Millis, Seconds, Section, Value};
+use flumen_core::{Error, Result, settings};
+use rustix::process::{Resource, getrlimit};
+use std::num::NonZeroU64;
+use std::sync::Arc;
+use std::time::Duration;
+
+settings! {
+    /// Writes events to files in HDFS or on the local disk, in folders chosen by their time and headers.
+    pub struct HdfsSink as "hdfs" | "org.apache.flume.sink.hdfs.HDFSEventSink" {
+        /// The folder, with escapes such as `%Y%m%d` and `%{host}`. Without `hdfs://` or `file:` it is on
+        /// `fs.defaultFS` of core-site.xml, or else on the local disk.
+        path: Uri = "hdfs.path",
+        /// The start of each file's name. It may hold escapes and slashes.
+        file_prefix: String = "hdfs.filePrefix" or "FlumeData",
+        /// The end of each file's name. No dot is added.
+        file_suffix: Option<String> = "hdfs.fileSuffix",
+        /// Stands before a file's name until it is finished.
+        in_use_prefix: Option<String> = "hdfs.inUsePrefix",
+        /// Stands after a file's name until it is finished.
+        in_use_suffix: String = "hdfs.inUseSuffix" or ".tmp",
+        /// Use no in-use suffix, whatever `hdfs.inUseSuffix` says.
+        empty_in_use_suffix: bool = "hdfs.emptyInUseSuffix" or "false",
+        /// Close a file this many seconds after it was opened. 0 is never.
+        roll_interval: Seconds = "hdfs.rollInterval" or "30",
+        /// Close a file once its events' bodies come to this many bytes. 0 is never.
+        roll_size: i64 = "hdfs.rollSize" or "1024",
+        /// Close a file once it holds this many events. 0 is never.
+        roll_count: i64 = "hdfs.rollCount" or "10",
+        /// Close a file this many seconds after its latest event. 0 is never.
+        idle_timeout: Seconds = "hdfs.idleTimeout" or "0",
+        /// Beyond this many, the file that was written longest ago is closed. At most half the limit on descriptors.
+        max_open_files: NonZeroU64 = "hdfs.maxOpenFiles" or "5000",
+        /// Only compared with the channel's `transactionCapacity`: a write takes whatever is there.
+        batch_size: NonZeroU64 = "hdfs.batchSize" or "100",
+        /// Must be set to `DataStream`: flumen does not write the other two.
+        file_type: FileType = "hdfs.fileType" or "SequenceFile",
+        /// `text` writes each body. `header_and_text` puts `{name=value, ...}` and a space before it.
+        serializer: Serializer = "serializer" or "text",
+        /// Write a line feed after each event.
+        append_newline: bool = "serializer.appendNewline" or "true",
+        /// Round the time down for every escape but `%t`.
+        round: bool = "hdfs.round" or "false",
+        /// `second`, `minute` or `hour`.
+        round_unit: String = "hdfs.roundUnit" or "second",
+        /// The step to round down to: 1 to 60, or 1 to 24 for hours.
+        round_value: i64 = "hdfs.roundValue" or "1",
+        /// The zone that escapes show. Without it, `-Duser.timezone` or the machine's.
+        time_zone: Option<Zone> = "hdfs.timeZone",
+        /// Take the time from the clock when the event is written, not from its `timestamp` header.
+        use_local_time: bool = "hdfs.useLocalTimeStamp" or "false",
+        /// The milliseconds that one call to HDFS may take. 0 is an hour.
+        call_timeout: Millis = "hdfs.callTimeout" or "30000",
+    }
+    unneeded {
+        "hdfs.writeFormat" => "only a SequenceFile has one",
+        "writeFormat.*" => "only a SequenceFile has one",
+        "hdfs.minBlockReplicas" => "too few replicas never roll a file",
+        "hdfs.closeTries" => "a file is recovered and renamed however many tries that takes",
+        "hdfs.retryInterval" => "tries are at most five seconds apart",
+        "hdfs.threadsPoolSize" => "calls need no threads",
+        "hdfs.rollTimerPoolSize" => "timers need no threads",
+        "hdfs.useRawLocalFileSystem" => "no .crc files are written",
+    }
+    unsupported {
+        "hdfs.codeC" => "compressed files",
+        "hdfs.kerberosPrincipal" => "Kerberos",
+        "hdfs.kerberosKeytab" => "Kerberos",
+        "hdfs.proxyUser" => "proxy users",
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum FileType {
+    DataStream,
+    CompressedStream,
+    SequenceFile,
+}
+
+impl Value for FileType {
+    const EXPECTS: &'static str = "DataStream, CompressedStream or SequenceFile";
+
+    fn parse(text: &str, _: &Section) -> Result<Self, String> {
+        match text.to_ascii_lowercase().as_str() {
+            "datastream" => Ok(Self::DataStream),
+            "compressedstream" => Ok(Self::CompressedStream),
+            "sequencefile" => Ok(Self::SequenceFile),
+            _ => Err(String::new()),
+        }
+    }
+}
+
+impl HdfsSink {
+    pub(crate) fn layout(&self, launch: &Launch) -> Result<Layout, String> {
+        let suffix = self.file_suffix.clone().unwrap_or_default();
+        let in_use = InUse {
+            prefix: self.in_use_prefix.clone().unwrap_or_default(),
+            suffix: if self.empty_in_use_suffix { String::new() } else { self.in_use_suffix.clone() },
+        };
+        let marks = in_use.prefix.len() + in_use.suffix.len();
+        let zone = self.time_zone.clone().unwrap_or_else(|| Zone::of_machine(launch));
+        let rounding = self.rounding_unit().map(|unit| Rounding { unit, step: self.round_value.clamp(1, 60) as i8 });
+        let limit = |value: i64| NonZeroU64::new(value.max(0) as u64);
+        let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+        Ok(Layout {
+            router: Router {
+                template: self.folder()?.then(&format!("/{}.", self.file_prefix))?,
+                calendar: Calendar { zone: zone.0, rounding },
+                uses_event_time: !self.use_local_time,
+                location: self.path.location.clone(),
+                name_bytes: "1700000000000.0123456789ab".len() + suffix.len() + marks,
+            },
+            namer: Namer::new(Naming::Counter, suffix),
+            in_use: (marks > 0).then_some(in_use),
+            format: Format { serializer: self.serializer, append_newline: self.append_newline },
+            rolling: Rolling {
+                events: limit(self.roll_count),
+                body_bytes: limit(self.roll_size),
+                interval: self.roll_interval.unless_zero(),
+                idle: self.idle_timeout.unless_zero(),
+                expects_late_events: !self.use_local_time,
+            },
+            max_open_files: self.max_open_files.get().min(descriptors.div_ceil(2)) as usize,
+        })
+    }
+
+    fn folder(&self) -> Result<Template, String> {
+        Template::literal(&self.path.fixed).then(&self.path.rest)
+    }
+
+    fn rounding_unit(&self) -> Option<Unit> {
+        let units = [("second", Unit::Second), ("minute", Unit::Minute), ("hour", Unit::Hour)];
+        units.iter().find(|(name, _)| self.round && self.round_unit.eq_ignore_ascii_case(name)).map(|found| found.1)
+    }
+
+    fn check_names(&self, section: &mut Section) {
+        for (key, text) in [("hdfs.path", &self.path.rest), ("hdfs.filePrefix", &self.file_prefix)] {
+            match Template::default().then(text).map(|template| template.unknown.first().copied()) {
+                Ok(None) => {}
+                Ok(Some(letter)) => section.warn(key, format_args!("%{letter} is no escape, and is left out"), ""),
+                Err(reason) => section.error(key, reason, ""),
+            }
+        }
+        if let Ok(layout) = self.layout(&section.launch)
+            && let Err(reason) = layout.router.stem(0, |_| Some("x"))
+        {
+            section.error("hdfs.path", format_args!("with hdfs.filePrefix, {reason}"), "");
+        }
+        let on_hdfs = self.path.location != Location::Local;
+        for (key, text, is_prefix) in [
+            ("hdfs.fileSuffix", self.file_suffix.as_deref(), false),
+            ("hdfs.inUseSuffix", Some(&*self.in_use_suffix), false),
+            // It may name a folder for the files in use.
+            ("hdfs.inUsePrefix", self.in_use_prefix.as_deref(), true),
+        ] {
+            let is_refused = |c: char| c.is_control() || (c == ':' && on_hdfs) || (c == '/' && !is_prefix);
+            if let Some(refused) = text.and_then(|text| text.chars().find(|&c| is_refused(c))) {
+                section.error(key, format_args!("cannot hold {refused:?}"), "");
+            }
+        }
+    }
+
+    fn check_rounding(&self, section: &mut Section) {
+        match self.rounding_unit().map(|unit| if unit == Unit::Hour { 24 } else { 60 }) {
+            None if self.round => section.warn("hdfs.roundUnit", "must be second, minute or hour; not rounding", ""),
+            Some(most) if !(1..=most).contains(&self.round_value) => {
+                section.error("hdfs.roundValue", format_args!("must be from 1 to {most}"), "");
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Check for HdfsSink {
+    fn check(&self, section: &mut Section) {
+        if self.file_type != FileType::DataStream {
+            let default = if section.is_set("hdfs.fileType") { "" } else { ", which is Flume's default" };
+            let message = format!("flumen does not write a {:?}{default}", self.file_type);
+            section.error("hdfs.fileType", message, "set hdfs.fileType = DataStream for plain text");
+        }
+        self.check_names(section);
+        self.check_rounding(section);
+        for (key, limit) in [("hdfs.rollCount", "10 events"), ("hdfs.rollSize", "1,024 bytes")] {
+            if !section.is_set(key) {
+                let message = format!("is not set, so files are tiny: each is closed at {limit}");
+                section.warn(key, message, "set it higher, or to 0 for no limit");
+            }
+        }
+    }
+}
+
+impl Describe for HdfsSink {
+    fn place(&self) -> String {
+        let Uri { location, fixed, rest } = &self.path;
+        let path = if rest.is_empty() && fixed != "/" { fixed.trim_end_matches('/') } else { fixed };
+        match location {
+            Location::Local => format!("{path}{rest} on the local disk"),
+            Location::Hdfs(_) => format!("{location}{path}{rest}"),
+        }
+    }
+
+    fn batch_size(&self) -> Option<(&'static str, u64)> {
+        Some(("hdfs.batchSize", self.batch_size.get()))
+    }
+}
+
+#[async_trait]
+impl SinkSettings for HdfsSink {
+    fn promise(&self) -> SinkPromise {
+        SinkPromise::ExactlyOnce
+    }
+
+    async fn start(&self, context: Context, notebook: Arc<dyn Notebook>) -> Result<Box<dyn Sink>> {
+        let mut layout = self.layout(&context.launch).map_err(Error::retry)?;
+        layout.router.template.look_up_host(&context.env).await?;
+        let stores = Stores::new(context.clone(), self.call_timeout.unless_zero().unwrap_or(Duration::from_secs(3600)));
+        Ok(Box::new(FileSink::new(layout, &context, notebook, stores)?))
+    }
+}

@@ -1,0 +1,181 @@
+//! The local disk as a [`FileStore`].
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use flumen_core::env::{Disk, File, Open, Task, spawn};
+use flumen_core::stats::Stats;
+use flumen_core::store::{FileStore, OpenFile, Renamed};
+use flumen_core::{Env, Error, ErrorKind, Result};
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+use std::io::{self, ErrorKind::*};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use tokio::sync::RwLock;
+
+/// A call syncs its folder even when it finds its work done: a process that was killed may have made the change and
+/// not synced it.
+#[derive(Clone)]
+pub struct LocalStore {
+    env: Env,
+    stats: Stats,
+    /// Held shared by each write under way. A write outlives a dropped file, and must not land after a cut.
+    writes: Arc<RwLock<()>>,
+}
+
+impl LocalStore {
+    pub fn new(env: Env, stats: Stats) -> Self {
+        Self { env, stats, writes: Arc::default() }
+    }
+
+    async fn run<T: Send + 'static>(
+        &self,
+        (verb, doing): (&str, &str),
+        path: &str,
+        work: impl FnOnce(&dyn Disk, &Path) -> io::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let _activity = self.stats.doing(format!("{doing} {path}"));
+        let owned = PathBuf::from(path);
+        self.env.blocking(move |disk| work(disk, &owned)).await.map_err(|error| {
+            let kind = match error.kind() {
+                PermissionDenied | QuotaExceeded | StorageFull | ReadOnlyFilesystem | NotADirectory | TooManyLinks => {
+                    ErrorKind::Folder
+                }
+                InvalidFilename => ErrorKind::Rejected,
+                _ => ErrorKind::Retry,
+            };
+            Error::new(kind, format_args!("cannot {verb} {path}: {error}"))
+        })
+    }
+}
+
+#[async_trait]
+impl FileStore for LocalStore {
+    async fn create(&self, path: &str) -> Result<Option<Box<dyn OpenFile>>> {
+        let file = self.run(("create", "creating"), path, |disk, path| {
+            disk.create_folders(folder_of(path))?;
+            let file = match disk.open(path, Open::Create) {
+                Err(error) if error.kind() == AlreadyExists => return Ok(None),
+                other => other?,
+            };
+            disk.sync_folder(folder_of(path)).inspect_err(|_| drop(disk.remove(path)))?;
+            Ok(Some(file))
+        });
+        Ok(file.await?.map(|file| {
+            let handle = Handle { store: self.clone(), path: path.into(), file, sync_failed: Mutex::new(false) };
+            Box::new(LocalFile { handle: Arc::new(handle), length: 0, writing: None }) as _
+        }))
+    }
+
+    async fn recover(&self, path: &str, length: u64) -> Result<Option<u64>> {
+        drop(self.writes.write().await);
+        self.run(("recover", "recovering"), path, move |disk, path| {
+            sync_folder_of(disk, path)?;
+            let Some(file) = if_there(disk.open(path, Open::Write))? else { return Ok(None) };
+            let found = file.metadata()?.len;
+            if found > length {
+                file.set_len(length)?;
+            }
+            file.sync()?;
+            Ok(Some(found.min(length)))
+        })
+        .await
+    }
+
+    async fn rename(&self, from: &str, to: &str) -> Result<Renamed> {
+        let to = PathBuf::from(to);
+        self.run(("rename", "renaming"), from, move |disk, from| {
+            let outcome = match if_there(disk.metadata(from))?.map(|_| disk.rename_new(from, &to)) {
+                None => Renamed::Gone,
+                Some(Err(error)) if error.kind() == AlreadyExists => return Ok(Renamed::NameTaken),
+                Some(renamed) => renamed.map(|()| Renamed::Done)?,
+            };
+            sync_folder_of(disk, &to)?;
+            if from.parent() != to.parent() {
+                sync_folder_of(disk, from)?;
+            }
+            Ok(outcome)
+        })
+        .await
+    }
+
+    async fn delete(&self, path: &str) -> Result<bool> {
+        self.run(("delete", "deleting"), path, |disk, path| {
+            let was_there = if_there(disk.remove(path))?.is_some();
+            sync_folder_of(disk, path).map(|()| was_there)
+        })
+        .await
+    }
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}
+
+fn sync_folder_of(disk: &dyn Disk, path: &Path) -> io::Result<()> {
+    if_there(disk.sync_folder(folder_of(path))).map(drop)
+}
+
+fn if_there<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// Keeps one write under way, so that the sink can unpack the next batches meanwhile.
+struct LocalFile {
+    handle: Arc<Handle>,
+    length: u64,
+    writing: Option<Task<Result<()>>>,
+}
+
+struct Handle {
+    store: LocalStore,
+    path: String,
+    file: Arc<dyn File>,
+    /// Linux reports lost pages to one sync only, so syncs take turns and remember.
+    sync_failed: Mutex<bool>,
+}
+
+impl LocalFile {
+    async fn finish_writing(&mut self) -> Result<()> {
+        match self.writing.take() {
+            Some(writing) => writing.await.map_err(Error::retry)?,
+            None => Ok(()),
+        }
+    }
+}
+
+#[async_trait]
+impl OpenFile for LocalFile {
+    async fn write(&mut self, pieces: Vec<Bytes>) -> Result<()> {
+        self.finish_writing().await?;
+        let (handle, offset) = (self.handle.clone(), self.length);
+        self.length += pieces.iter().map(|piece| piece.len() as u64).sum::<u64>();
+        let (file, under_way) = (handle.file.clone(), handle.store.writes.clone().read_owned().await);
+        let write = move |_: &dyn Disk, _: &Path| {
+            let _under_way = under_way;
+            file.write_at(offset, &pieces.iter().map(|piece| &piece[..]).collect::<Vec<_>>())
+        };
+        self.writing = Some(spawn(async move { handle.store.run(("write", "writing"), &handle.path, write).await }));
+        Ok(())
+    }
+
+    async fn sync(&mut self) -> Result<BoxFuture<'static, Result<()>>> {
+        self.finish_writing().await?;
+        let (handle, inner) = (self.handle.clone(), self.handle.clone());
+        let sync = move |_: &dyn Disk, _: &Path| {
+            let mut failed = inner.sync_failed.lock();
+            if *failed {
+                return Err(io::Error::other("an earlier sync failed"));
+            }
+            inner.file.sync().inspect_err(|_| *failed = true)
+        };
+        Ok(Box::pin(async move { handle.store.run(("sync", "syncing"), &handle.path, sync).await }))
+    }
+
+    async fn close(mut self: Box<Self>) -> Result<()> {
+        self.sync().await?.await
+    }
+}
