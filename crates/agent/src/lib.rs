@@ -1,1 +1,145 @@
 //! Runs a plan: lends, retries, checkpoints, sets aside and stops.
+//!
+//! It knows components only through the contracts in `flumen_core::component`.
+
+pub mod dead_letters;
+mod intake;
+mod shutdown;
+mod sink;
+mod source;
+
+use dead_letters::Store;
+use flumen_core::component::{Channel, Context, Launch, Stop};
+use flumen_core::env::{Lock, Task, spawn};
+use flumen_core::plan::Plan;
+use flumen_core::stats::{self, Role, Stats};
+use flumen_core::{Doing, Env, Error, Result};
+use futures_util::FutureExt;
+use intake::Replicator;
+use shutdown::Phase;
+use sink::{Runner, Standing};
+use std::panic::AssertUnwindSafe;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use tokio::sync::watch;
+
+pub struct Options {
+    pub env: Env,
+    /// For state that the configuration gives no place.
+    pub state_dir: PathBuf,
+    pub launch: Arc<Launch>,
+}
+
+/// A running agent. Dropping it ends everything at once, as a crash would.
+pub struct Agent {
+    env: Env,
+    sources: Vec<Running>,
+    channels: Vec<OpenChannel>,
+    sinks: Vec<Running>,
+    stop_sources: Stop,
+    phase: watch::Sender<Phase>,
+    _lock: Lock,
+}
+
+struct Running {
+    task: Task,
+    stats: Stats,
+}
+
+#[derive(Clone)]
+struct OpenChannel {
+    channel: Arc<dyn Channel>,
+    stats: Stats,
+    /// Those of the sinks that drain it.
+    sinks: Vec<Stats>,
+}
+
+/// Where a component keeps state for which the configuration gives no place.
+pub fn component_state_dir(state_dir: &Path, role: Role, name: &str) -> PathBuf {
+    state_dir.join(format!("{}-{}", role.word(), as_file_name(name)))
+}
+
+/// A component's name may hold anything but a dot, and must stay one step of a path.
+fn as_file_name(name: &str) -> String {
+    name.replace('%', "%25").replace('/', "%2F").replace('.', "%2E").replace('\0', "%00")
+}
+
+impl Agent {
+    /// Nothing flows unless every component starts.
+    pub async fn start(plan: &Plan, Options { env, state_dir, launch }: Options) -> Result<Self> {
+        let folder = state_dir.clone();
+        let lock =
+            env.blocking(move |disk| disk.lock_folder(&folder)).await.doing(|| "the state folder (--state-dir)")?;
+        let context = |role, name: &str| {
+            let stats = Stats::new(role, name);
+            stats.set(stats::START_TIME, env.now_ms() as u64);
+            Context {
+                env: env.clone(),
+                stats,
+                state_dir: component_state_dir(&state_dir, role, name),
+                launch: launch.clone(),
+            }
+        };
+
+        let mut channels = Vec::new();
+        for planned in &plan.channels {
+            let context = context(Role::Channel, &planned.name);
+            let stats = context.stats.clone();
+            let channel = planned.settings.open(context).await.doing(|| stats.label())?;
+            channels.push(OpenChannel { channel, stats, sinks: Vec::new() });
+        }
+
+        let phase = watch::Sender::new(Phase::Running);
+        let mut runners = Vec::new();
+        for (planned, standing) in plan.sinks.iter().zip(Standing::of_all(plan)) {
+            let (context, channel) = (context(Role::Sink, &planned.name), &plan.channels[planned.channel]);
+            let open = &mut channels[planned.channel];
+            open.sinks.push(context.stats.clone());
+            let lender = open.channel.lender(&planned.name, planned.settings.doubt_timeout());
+            let (settings, channel_dir) =
+                (channel.settings.clone(), component_state_dir(&state_dir, Role::Channel, &channel.name));
+            let home = env.blocking(move |disk| settings.home(disk, &channel_dir)).await;
+            let folder = dead_letters::folder(&home, &planned.name);
+            let store = Store::new(&context, lender.clone(), folder, channel.settings.dead_letter_capacity());
+            let notebook = dead_letters::hidden_from_sink(lender.clone());
+            let sink = planned.settings.start(context.clone(), notebook).await.doing(|| context.stats.label())?;
+            runners.push((
+                Runner::new(sink, lender, store, standing, phase.subscribe(), context.stats.clone()),
+                context.stats,
+            ));
+        }
+
+        let mut sources = Vec::new();
+        for planned in &plan.sources {
+            let context = context(Role::Source, &planned.name);
+            let source = planned.settings.start(context.clone()).await.doing(|| context.stats.label())?;
+            let intake = Arc::new(Replicator::new(plan, planned, &channels, context.stats.clone()));
+            sources.push((source, planned.settings.clone(), context, intake));
+        }
+
+        let stop_sources = Stop::new();
+        let sinks = runners.into_iter().map(|(runner, stats)| Running { task: spawn(runner.run()), stats }).collect();
+        let sources = (sources.into_iter())
+            .map(|(source, settings, context, intake)| Running {
+                stats: context.stats.clone(),
+                task: spawn(source::supervise(source, settings, context, intake, stop_sources.clone())),
+            })
+            .collect();
+        Ok(Self { env, sources, channels, sinks, stop_sources, phase, _lock: lock })
+    }
+
+    /// Of the sources, then the channels, then the sinks.
+    pub fn stats(&self) -> Vec<Stats> {
+        let channels = self.channels.iter().map(|open| &open.stats);
+        let [sources, sinks] = [&self.sources, &self.sinks].map(|all| all.iter().map(|running| &running.stats));
+        sources.chain(channels).chain(sinks).cloned().collect()
+    }
+}
+
+/// Turns a component's panic into an error, so that it is restarted instead of dying unnoticed.
+async fn catch_panic<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|panic| {
+        let message = panic.downcast_ref::<&str>().copied().or(panic.downcast_ref::<String>().map(String::as_str));
+        Err(Error::retry(format_args!("internal error: {}", message.unwrap_or("a panic"))))
+    })
+}

@@ -11,7 +11,10 @@ use flumen_core::component::{Catalog, Type};
 pub fn catalog() -> Catalog {
     Catalog {
         sources: vec![Type::source::<flumen_avro::AvroSource>(), Type::source::<sources::seq::Seq>()],
-        channels: vec![],
+        channels: vec![
+            Type::channel::<flumen_channels::FileChannel>(),
+            Type::channel::<flumen_channels::MemoryChannel>(),
+        ],
         sinks: vec![
             Type::sink::<flumen_avro::AvroSink>(),
             Type::sink::<flumen_files::FileRoll>(),

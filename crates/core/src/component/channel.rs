@@ -17,6 +17,10 @@ pub trait ChannelSettings: Describe {
     fn is_durable(&self) -> bool;
     fn keep_alive(&self) -> Duration;
     fn transaction_capacity(&self) -> u64;
+    /// The bytes that each of its sinks may set aside before the flow waits.
+    fn dead_letter_capacity(&self) -> u64 {
+        1 << 30
+    }
     /// The folder of its ledger and dead letters, given its [`Context::state_dir`].
     fn home(&self, disk: &dyn Disk, state_dir: &Path) -> PathBuf;
 

@@ -1,0 +1,49 @@
+//! Events that a sink has set aside: dead letters, which wait for an operator, and postponed events, which wait for
+//! their folder.
+//!
+//! Each sink has a folder of append-only files. The ledger has each file's length and how far it has been replayed,
+//! both written with the sink's checkpoints, so an event is set aside once and replayed once.
+
+mod letter;
+mod store;
+
+pub use letter::{Letter, LetterFile};
+pub(crate) use store::{Replay, Store};
+
+use async_trait::async_trait;
+use flumen_core::component::{Lender, Note, NoteChange, Notebook};
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// Begins the keys of the store's notes, which share the ledger with the sink's own.
+pub const NOTE_PREFIX: &str = "dead-letters/";
+
+/// A sink's folder, in its channel's home.
+pub fn folder(channel_home: &Path, sink: &str) -> PathBuf {
+    channel_home.join("dead-letters").join(crate::as_file_name(sink))
+}
+
+/// The sink's notes without the store's.
+pub(crate) fn hidden_from_sink(lender: Arc<dyn Lender>) -> Arc<dyn Notebook> {
+    Arc::new(SinkNotebook(lender))
+}
+
+struct SinkNotebook(Arc<dyn Lender>);
+
+#[async_trait]
+impl Notebook for SinkNotebook {
+    fn notes(&self) -> BTreeMap<String, Note> {
+        let mut notes = self.0.notes();
+        notes.retain(|key, _| !key.starts_with(NOTE_PREFIX));
+        notes
+    }
+
+    fn change(&self, changes: Vec<NoteChange>) {
+        self.0.change(changes);
+    }
+
+    async fn sync(&self) {
+        self.0.sync().await;
+    }
+}

@@ -1,0 +1,288 @@
+//! The loop that every sink runs in: take, write, checkpoint, and after an error rewind and try again.
+
+mod standing;
+
+pub use standing::Standing;
+
+use crate::catch_panic;
+use crate::dead_letters::{Replay, Store};
+use crate::shutdown::Phase;
+use flumen_core::component::{Delivery, Lender, Loan, Pace, SetAside, Sink, Ticket};
+use flumen_core::limits::{BATCH_TARGET_BYTES, SINK_WINDOW_BYTES};
+use flumen_core::retry::Backoff;
+use flumen_core::stats::{self, Stats};
+use flumen_core::{Error, ErrorKind, Result};
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until};
+
+const BYTES_AT_ONCE: usize = 2 * BATCH_TARGET_BYTES;
+const CHECKPOINT_PERIOD: Duration = Duration::from_secs(1);
+/// Between checkpoints that somebody waits for.
+const SHORT_CHECKPOINT_PERIOD: Duration = Duration::from_millis(50);
+
+/// Whatever has been lent is in one of `unwritten`, `written`, `under_way` and `failed`, so that a panic loses none.
+pub struct Runner {
+    sink: Box<dyn Sink>,
+    lender: Arc<dyn Lender>,
+    store: Store,
+    standing: Standing,
+    phase: watch::Receiver<Phase>,
+    stats: Stats,
+    backoff: Backoff,
+    pace: Pace,
+    unwritten: VecDeque<Loan>,
+    written: Stretch,
+    under_way: JoinSet<(Stretch, Result<()>)>,
+    bytes_under_way: usize,
+    /// With whether the far end certainly has none of it.
+    failed: Vec<(Stretch, bool)>,
+    last_checkpoint: Option<Instant>,
+    /// The latest failure was to open, so opening is proof enough that the sink works again.
+    failed_to_open: bool,
+}
+
+/// What one checkpoint covers.
+#[derive(Default)]
+struct Stretch {
+    tickets: Vec<Ticket>,
+    bytes: usize,
+    /// Not counting those that were set aside.
+    events: u64,
+    /// There is something to checkpoint, and this soon after the last.
+    due_after: Option<Duration>,
+}
+
+impl Stretch {
+    fn due_within(&mut self, period: Duration) {
+        self.due_after = Some(self.due_after.map_or(period, |due| due.min(period)));
+    }
+}
+
+impl Runner {
+    pub fn new(
+        sink: Box<dyn Sink>,
+        lender: Arc<dyn Lender>,
+        store: Store,
+        standing: Standing,
+        phase: watch::Receiver<Phase>,
+        stats: Stats,
+    ) -> Self {
+        Self {
+            backoff: Backoff::up_to(standing.longest_rest),
+            pace: Pace::Timed,
+            unwritten: VecDeque::new(),
+            written: Stretch::default(),
+            under_way: JoinSet::new(),
+            bytes_under_way: 0,
+            failed: Vec::new(),
+            last_checkpoint: None,
+            failed_to_open: false,
+            sink,
+            lender,
+            store,
+            standing,
+            phase,
+            stats,
+        }
+    }
+
+    pub async fn run(mut self) {
+        while let Err(error) = catch_panic(self.deliver()).await {
+            self.stats.add(stats::EVENT_WRITE_FAIL, 1);
+            self.stats.failing(&error);
+            self.standing.set_failing(true);
+            self.rewind(&error).await;
+            let closing = self.phase.wait_for(|&phase| phase == Phase::Closing);
+            if tokio::time::timeout(self.backoff.pause(), closing).await.is_ok() {
+                break;
+            }
+        }
+        self.sink.close().await;
+    }
+
+    /// Returns once the last checkpoint is made, or at the first error.
+    async fn deliver(&mut self) -> Result<()> {
+        self.open().await?;
+        loop {
+            let phase = *self.phase.borrow_and_update();
+            if phase == Phase::Closing {
+                self.settle_all().await?;
+                self.checkpoint(true).await?;
+                return self.settle_all().await;
+            }
+            let now = Instant::now();
+            let checkpoint_at = self.checkpoint_time(phase, now);
+            if checkpoint_at.is_some_and(|at| at <= now) {
+                self.checkpoint(false).await?;
+                continue;
+            }
+            let has_window = self.written.bytes + self.bytes_under_way < SINK_WINDOW_BYTES;
+            let may_take = has_window && self.store.has_room();
+            let may_replay = has_window && phase == Phase::Running;
+            let fresh = self.standing.may_take_fresh();
+            tokio::select! {
+                biased;
+                Some(ended) = self.under_way.join_next() => self.settle(ended.expect("a checkpoint catches its panics"))?,
+                Ok(()) = self.phase.changed() => {}
+                () = self.standing.changed() => {}
+                wish = self.sink.attention(), if self.written.due_after != Some(Duration::ZERO) => {
+                    wish?;
+                    self.written.due_within(Duration::ZERO);
+                }
+                () = sleep_until(checkpoint_at.unwrap_or(now)), if checkpoint_at.is_some() => {}
+                () = self.store.has_work(), if may_replay => match self.store.work().await? {
+                    Some(replay) => self.replay(replay).await?,
+                    None if self.store.has_changes() => self.written.due_within(CHECKPOINT_PERIOD),
+                    None => {}
+                },
+                loans = self.lender.take(fresh, BYTES_AT_ONCE), if may_take => self.write(loans).await?,
+            }
+        }
+    }
+
+    async fn open(&mut self) -> Result<()> {
+        let failed_before = std::mem::replace(&mut self.failed_to_open, true);
+        self.store.load().await?;
+        self.sink.open().await?;
+        (self.failed_to_open, self.pace) = (false, self.sink.pace());
+        // A connection shows that the far end is back. A sink that writes files has shown nothing yet.
+        if failed_before || self.pace == Pace::Hop {
+            self.works();
+        }
+        Ok(())
+    }
+
+    fn works(&self) {
+        self.stats.recovered();
+        self.standing.set_failing(false);
+    }
+
+    /// When to begin the next checkpoint, unless there is nothing to do or one has to end first.
+    fn checkpoint_time(&self, phase: Phase, now: Instant) -> Option<Instant> {
+        let due_after = self.written.due_after.filter(|_| self.under_way.is_empty())?;
+        let period = match phase {
+            _ if self.written.bytes >= SINK_WINDOW_BYTES / 2 => Duration::ZERO,
+            Phase::Running => due_after,
+            Phase::Draining | Phase::Closing => due_after.min(SHORT_CHECKPOINT_PERIOD),
+        };
+        Some(self.last_checkpoint.map_or(now, |last| last + period))
+    }
+
+    async fn write(&mut self, loans: Vec<Loan>) -> Result<()> {
+        self.unwritten = loans.into();
+        if self.pace == Pace::Hop {
+            self.lender.claim(&self.unwritten.iter().map(|loan| loan.ticket).collect::<Vec<_>>()).await;
+        }
+        while !self.unwritten.is_empty() {
+            let count = if self.pace == Pace::Hop { 1 } else { self.unwritten.len() };
+            let mut deliveries = Vec::with_capacity(count);
+            for Loan { ticket, delivery, awaited } in self.unwritten.drain(..count) {
+                self.written.tickets.push(ticket);
+                self.written.due_within(if awaited { SHORT_CHECKPOINT_PERIOD } else { CHECKPOINT_PERIOD });
+                deliveries.push(delivery);
+            }
+            let aside = self.hand_over(deliveries, None).await?;
+            self.store.keep(aside).await?;
+            self.after_write().await?;
+        }
+        Ok(())
+    }
+
+    async fn replay(&mut self, replay: Replay) -> Result<()> {
+        let aside = self.hand_over(vec![replay.delivery.clone()], replay.folder()).await?;
+        self.store.replayed(replay, aside).await?;
+        self.after_write().await
+    }
+
+    /// Writes to the sink. Events for `open_folder` are not held back behind earlier ones, since they are those.
+    async fn hand_over(&mut self, deliveries: Vec<Delivery>, open_folder: Option<&str>) -> Result<SetAside> {
+        let events: usize = deliveries.iter().map(|delivery| delivery.events.len()).sum();
+        self.written.bytes += deliveries.iter().map(|delivery| delivery.events.held_bytes()).sum::<usize>();
+        self.written.due_within(CHECKPOINT_PERIOD);
+        self.stats.add(stats::EVENT_DRAIN_ATTEMPT, events as u64);
+        let waiting_folders =
+            self.store.waiting_folders().filter(|&folder| Some(folder) != open_folder).map(String::from);
+        let mut aside = SetAside {
+            batches: Vec::new(),
+            waiting_folders: waiting_folders.collect(),
+            has_sibling: self.standing.has_sibling,
+        };
+        self.sink.write(deliveries, &mut aside).await?;
+        self.written.events += events.saturating_sub(aside.batches.iter().map(|(batch, ..)| batch.len()).sum()) as u64;
+        Ok(aside)
+    }
+
+    async fn after_write(&mut self) -> Result<()> {
+        if self.pace == Pace::Timed {
+            return Ok(());
+        }
+        // Checkpoints may end in any order, but those with the store's lengths must not.
+        let is_alone = self.store.has_changes();
+        if is_alone {
+            self.settle_all().await?;
+        }
+        self.checkpoint(false).await?;
+        if is_alone { self.settle_all().await } else { Ok(()) }
+    }
+
+    async fn checkpoint(&mut self, last: bool) -> Result<()> {
+        let of_sink = self.sink.checkpoint(last).await?;
+        let (of_store, lender) = (self.store.checkpoint(), self.lender.clone());
+        let stretch = std::mem::take(&mut self.written);
+        self.bytes_under_way += stretch.bytes;
+        self.last_checkpoint = Some(Instant::now());
+        self.under_way.spawn(async move {
+            let commit = async {
+                let notes = [of_sink.await?, of_store.await?].concat();
+                lender.finish(stretch.tickets.clone(), notes).await;
+                Ok(())
+            };
+            let result = catch_panic(commit).await;
+            (stretch, result)
+        });
+        Ok(())
+    }
+
+    fn settle(&mut self, (stretch, result): (Stretch, Result<()>)) -> Result<()> {
+        self.bytes_under_way -= stretch.bytes;
+        if let Err(error) = &result {
+            self.failed.push((stretch, error.kind == ErrorKind::Declined));
+            return result;
+        }
+        self.sink.committed();
+        self.store.committed();
+        self.stats.add(stats::EVENT_DRAIN_SUCCESS, stretch.events);
+        self.stats.add(stats::BATCH_COMPLETE, stretch.tickets.len() as u64);
+        if !stretch.tickets.is_empty() && self.failed.is_empty() {
+            self.backoff.reset();
+            self.works();
+        }
+        Ok(())
+    }
+
+    async fn settle_all(&mut self) -> Result<()> {
+        while let Some(ended) = self.under_way.join_next().await {
+            self.settle(ended.expect("a checkpoint catches its panics"))?;
+        }
+        Ok(())
+    }
+
+    /// Returns to the channel all that no checkpoint covers.
+    async fn rewind(&mut self, error: &Error) {
+        self.failed.push((std::mem::take(&mut self.written), error.kind == ErrorKind::Declined));
+        while catch_panic(self.settle_all()).await.is_err() {}
+        let _ = catch_panic(async {
+            self.sink.abandon();
+            Ok(())
+        })
+        .await;
+        self.lender.give_back(&self.unwritten.drain(..).map(|loan| loan.ticket).collect::<Vec<_>>(), true);
+        for (stretch, declined) in self.failed.drain(..) {
+            self.lender.give_back(&stretch.tickets, declined);
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! One batch in a segment: a head, then the packed batch. docs/formats.md has the layout.
+
+use super::segment::Segment;
+use bytes::{Buf, BufMut};
+use flumen_core::batch::Packed;
+use flumen_core::checksum;
+use flumen_core::env::{Disk, File, Open};
+use flumen_core::id::{BatchId, Run, Stamp};
+use flumen_core::limits::MIB;
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+pub const HEAD_BYTES: usize = 8 + 4 + 4 + 24 + 8 + 4 + 8 + 1 + Stamp::BYTES + 4;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Head {
+    pub payload_len: u32,
+    pub payload_sum: u32,
+    /// The channel's own id for the batch. Its number is the record's place in the log.
+    pub id: BatchId,
+    pub events_before: u64,
+    pub events: u32,
+    /// How many records had been synced when this one was written.
+    pub synced_records: u64,
+    pub sender: Option<Stamp>,
+}
+
+impl Head {
+    pub fn encode(&self, salt: u64) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(HEAD_BYTES);
+        bytes.put_u64_le(salt);
+        bytes.put_u32_le(self.payload_len);
+        bytes.put_u32_le(self.payload_sum);
+        bytes.put_slice(&self.id.run.0);
+        bytes.put_u64_le(self.id.number);
+        bytes.put_u64_le(self.events_before);
+        bytes.put_u32_le(self.events);
+        bytes.put_u64_le(self.synced_records);
+        bytes.put_u8(self.sender.is_some().into());
+        bytes.put_slice(&self.sender.unwrap_or_default().to_bytes());
+        bytes.put_u32_le(checksum(&[&bytes]));
+        bytes
+    }
+
+    fn decode(bytes: &[u8], salt: u64) -> Option<Self> {
+        let (mut fields, mut sum) = bytes.get(..HEAD_BYTES)?.split_at(HEAD_BYTES - 4);
+        (sum.get_u32_le() == checksum(&[fields]) && fields.get_u64_le() == salt).then(|| Self {
+            payload_len: fields.get_u32_le(),
+            payload_sum: fields.get_u32_le(),
+            id: BatchId { run: Run(fields.get_u128_le().to_le_bytes()), number: fields.get_u64_le() },
+            events_before: fields.get_u64_le(),
+            events: fields.get_u32_le(),
+            synced_records: fields.get_u64_le(),
+            sender: (fields.get_u8() != 0).then(|| Stamp::read(&mut fields)),
+        })
+    }
+
+    pub fn events_after(&self) -> u64 {
+        self.events_before + u64::from(self.events)
+    }
+}
+
+/// Walks a segment's records, and steps over damage.
+pub struct Scanner {
+    pub file: Arc<dyn File>,
+    pub segment: Segment,
+    pub offset: u64,
+}
+
+pub enum Step {
+    /// With its batch if that was asked for.
+    Record(Head, Option<Packed>),
+    /// Bytes that are no good record, with their head if that is whole.
+    Bad(Range<u64>, Option<Head>),
+}
+
+impl Scanner {
+    pub fn open(disk: &dyn Disk, segment: &Segment, how: Open) -> io::Result<Self> {
+        Ok(Self { file: disk.open(&segment.path, how)?, segment: segment.clone(), offset: 0 })
+    }
+
+    /// `None` at the end. Only the batches of `wanted` records are read and checked.
+    pub fn step(&mut self, wanted: impl FnOnce(&Head) -> bool) -> io::Result<Option<Step>> {
+        let start = self.offset;
+        if start >= self.segment.len {
+            return Ok(None);
+        }
+        let Some(head) = Head::decode(&self.read(start, HEAD_BYTES)?, self.segment.salt) else {
+            self.offset = self.find_head(start + 1)?;
+            return Ok(Some(Step::Bad(start..self.offset, None)));
+        };
+        let end = start + HEAD_BYTES as u64 + u64::from(head.payload_len);
+        let step = if wanted(&head) {
+            let payload = self.read(start + HEAD_BYTES as u64, head.payload_len as usize)?;
+            let is_whole = payload.len() == head.payload_len as usize && checksum(&[&payload]) == head.payload_sum;
+            match is_whole.then(|| Packed::parse(payload.into()).ok()).flatten() {
+                Some(packed) => Step::Record(head, Some(packed)),
+                None => Step::Bad(start..end.min(self.segment.len), Some(head)),
+            }
+        } else {
+            Step::Record(head, None)
+        };
+        self.offset = end;
+        Ok(Some(step))
+    }
+
+    /// Up to `len` bytes, and none beyond what is synced.
+    pub fn read(&self, offset: u64, len: usize) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.file.read_at(offset, len.min(self.segment.len.saturating_sub(offset) as usize), &mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// The offset of the next good head, or the segment's end.
+    fn find_head(&self, from: u64) -> io::Result<u64> {
+        let Segment { salt, len, .. } = self.segment;
+        for start in (from..len).step_by(MIB) {
+            let bytes = self.read(start, MIB + HEAD_BYTES)?;
+            let is_head = |&at: &usize| Head::decode(&bytes[at..], salt).is_some();
+            if let Some(at) = memchr::memmem::find_iter(&bytes, &salt.to_le_bytes()).find(is_head) {
+                return Ok(start + at as u64);
+            }
+        }
+        Ok(len)
+    }
+}

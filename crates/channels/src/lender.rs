@@ -1,0 +1,230 @@
+//! Lends a queue's batches to one sink, and takes them back finished or not.
+
+use crate::ledger::Change;
+use crate::queue::{BATCHES_REROUTED, Borrower, Claim, EVENTS_REROUTED, Origin, Queue, State};
+use async_trait::async_trait;
+use flumen_core::component::{Delivery, Lender, Loan, Note, NoteChange, Notebook, Ticket};
+use flumen_core::id::Stamp;
+use flumen_core::stats;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::time::Instant;
+
+pub struct QueueLender {
+    queue: Arc<Queue>,
+    name: String,
+    /// The sink's place among the queue's.
+    sink: usize,
+}
+
+impl QueueLender {
+    pub fn register(queue: &Arc<Queue>, name: &str, doubt_timeout: Duration) -> Arc<dyn Lender> {
+        let borrower = Borrower {
+            name: name.into(),
+            doubt_timeout,
+            in_doubt: Default::default(),
+            doubt_ends: Instant::now() + doubt_timeout,
+            wants_fresh: false,
+            turn: 0,
+        };
+        let sink = queue.update(|state| {
+            state.sinks.push(borrower);
+            state.sinks.len() - 1
+        });
+        Arc::new(Self { queue: queue.clone(), name: name.into(), sink })
+    }
+
+    fn others<'a>(&self, state: &'a State) -> impl Iterator<Item = (usize, &'a Borrower)> {
+        state.sinks.iter().enumerate().filter(|&(other, _)| other != self.sink)
+    }
+
+    fn may_take_ready(&self, state: &State) -> bool {
+        let me = &state.sinks[self.sink];
+        let is_ahead = |(_, other): (usize, &Borrower)| other.wants_fresh && other.turn < me.turn;
+        me.wants_fresh && state.has_ready() && !self.others(state).any(is_ahead)
+    }
+
+    /// The other sink whose batches in doubt fall to this one first, and when.
+    fn next_doubt_to_end(&self, state: &State) -> Option<(Instant, usize)> {
+        let waiting = self.others(state).filter(|(_, other)| !other.in_doubt.is_empty());
+        waiting
+            .map(|(other, borrower)| (borrower.doubt_ends, other))
+            .min()
+            .filter(|_| state.sinks[self.sink].wants_fresh)
+    }
+
+    fn stop_waiting_for(&self, state: &mut State, other: usize) {
+        let tickets = std::mem::take(&mut state.sinks[other].in_doubt);
+        let (mut events, mut ids) = (0, Vec::new());
+        for &ticket in &tickets {
+            let entry = state.entry(ticket);
+            entry.claim = None;
+            events += entry.events.len() as u64;
+            ids.push(entry.stamp.id);
+            state.shelve(ticket);
+        }
+        self.queue.record(Change::Released { ids });
+        self.queue.stats.add(BATCHES_REROUTED, tickets.len() as u64);
+        self.queue.stats.add(EVENTS_REROUTED, events);
+        log::warn!(
+            target: self.queue.stats.label(),
+            "sink {} has not come back; {events} events that it may have delivered go to another sink, and may repeat",
+            state.sinks[other].name,
+        );
+    }
+
+    fn lend(&self, state: &mut State, bytes: usize) -> Vec<Loan> {
+        let (mut loans, mut lent_bytes, mut events) = (Vec::new(), 0, 0);
+        let (floor, may_take_ready) = (state.floor(), self.may_take_ready(state));
+        while lent_bytes < bytes
+            && let Some(ticket) =
+                state.sinks[self.sink].in_doubt.pop_first().or_else(|| may_take_ready.then(|| state.pop_ready())?)
+        {
+            let entry = state.entry(ticket);
+            let stamp = if entry.origin == Origin::Replayable { entry.stamp } else { Stamp { floor, ..entry.stamp } };
+            lent_bytes += entry.events.plain_bytes();
+            events += entry.events.len() as u64;
+            loans.push(Loan {
+                ticket,
+                delivery: Delivery { stamp, events: entry.events.clone() },
+                awaited: entry.awaited,
+            });
+        }
+        if !loans.is_empty() {
+            state.sinks[self.sink].turn = state.sinks.iter().map(|sink| sink.turn).max().unwrap_or(0) + 1;
+            self.queue.stats.add(stats::EVENT_TAKE_ATTEMPT, events);
+        }
+        loans
+    }
+
+    fn checkpoint(&self, state: &mut State, tickets: &[Ticket], notes: Vec<NoteChange>) -> Change {
+        let (mut seen, mut records, mut claims) = (Vec::new(), Vec::new(), Vec::new());
+        for &ticket in tickets {
+            let entry = state.entry(ticket);
+            match entry.origin {
+                Origin::Replayable => seen.push(entry.stamp),
+                Origin::Log => records.push(ticket.0),
+                Origin::Unsaved => {}
+            }
+            claims.extend(entry.claim.map(|_| entry.stamp.id));
+        }
+        Change::Checkpoint { sink: self.name.clone(), notes, seen, records, claims }
+    }
+}
+
+/// Keeps a sink's place in the round while it waits.
+struct Waiting<'a>(&'a QueueLender);
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        let Self(QueueLender { queue, sink, .. }) = self;
+        if queue.quietly(|state| std::mem::take(&mut state.sinks[*sink].wants_fresh) && state.has_ready()) {
+            queue.wake();
+        }
+    }
+}
+
+#[async_trait]
+impl Lender for QueueLender {
+    async fn take(&self, fresh: bool, bytes: usize) -> Vec<Loan> {
+        let _waiting = Waiting(self);
+        let was_lending = self.queue.quietly(|state| {
+            state.sinks[self.sink].wants_fresh = fresh;
+            std::mem::replace(&mut state.is_lending, true)
+        });
+        if !was_lending {
+            self.queue.wake();
+        }
+        loop {
+            let doubt = self.queue.quietly(|state| self.next_doubt_to_end(state));
+            let something_new = self.queue.wait_until(|state| {
+                !state.sinks[self.sink].in_doubt.is_empty()
+                    || self.may_take_ready(state)
+                    || self.next_doubt_to_end(state) != doubt
+            });
+            match doubt {
+                Some((ends, _)) => drop(tokio::time::timeout_at(ends, something_new).await),
+                None => something_new.await,
+            }
+            let loans = self.queue.update(|state| {
+                if let Some((_, other)) = self.next_doubt_to_end(state).filter(|(ends, _)| *ends <= Instant::now()) {
+                    self.stop_waiting_for(state, other);
+                }
+                self.lend(state, bytes)
+            });
+            if !loans.is_empty() {
+                return loans;
+            }
+        }
+    }
+
+    async fn claim(&self, tickets: &[Ticket]) {
+        let ids = self.queue.quietly(|state| {
+            let mut ids = Vec::new();
+            // A channel's only sink gets every batch again anyway.
+            for &ticket in if state.sinks.len() > 1 { tickets } else { &[] } {
+                let entry = state.entry(ticket);
+                entry.claim.get_or_insert_with(|| {
+                    ids.push(entry.stamp.id);
+                    Claim { sink: self.sink, in_doubt: false }
+                });
+            }
+            ids
+        });
+        if !ids.is_empty() {
+            self.queue.record(Change::Claimed { sink: self.name.clone(), ids });
+            self.queue.ledger.sync().await;
+        }
+    }
+
+    async fn finish(&self, tickets: Vec<Ticket>, notes: Vec<NoteChange>) {
+        // Without notes, a crash takes nothing back: the events stay delivered, whether or not the ledger knows.
+        let must_sync = !notes.is_empty();
+        if must_sync || !tickets.is_empty() {
+            self.queue.record(self.queue.quietly(|state| self.checkpoint(state, &tickets, notes)));
+        }
+        if must_sync {
+            self.queue.ledger.sync().await;
+        }
+        let entries: Vec<_> = self.queue.update(|state| tickets.iter().map(|&ticket| state.remove(ticket)).collect());
+        self.queue.stats.add(stats::EVENT_TAKE_SUCCESS, entries.iter().map(|entry| entry.events.len() as u64).sum());
+        entries.into_iter().for_each(|entry| entry.receipts.confirm());
+    }
+
+    fn give_back(&self, tickets: &[Ticket], declined: bool) {
+        self.queue.update(|state| {
+            let mut released = Vec::new();
+            for &ticket in tickets {
+                let entry = state.entry(ticket);
+                if entry.claim.take_if(|claim| declined && !claim.in_doubt).is_some() {
+                    released.push(entry.stamp.id);
+                }
+                entry.claim.iter_mut().for_each(|claim| claim.in_doubt = true);
+                state.shelve(ticket);
+            }
+            if !declined && !tickets.is_empty() {
+                let me = &mut state.sinks[self.sink];
+                me.doubt_ends = Instant::now() + me.doubt_timeout;
+            }
+            if !released.is_empty() {
+                self.queue.record(Change::Released { ids: released });
+            }
+        });
+    }
+}
+
+#[async_trait]
+impl Notebook for QueueLender {
+    fn notes(&self) -> BTreeMap<String, Note> {
+        self.queue.ledger.state().notes.get(&self.name).cloned().unwrap_or_default()
+    }
+
+    fn change(&self, notes: Vec<NoteChange>) {
+        self.queue.record(self.queue.quietly(|state| self.checkpoint(state, &[], notes)));
+    }
+
+    async fn sync(&self) {
+        self.queue.ledger.sync().await;
+    }
+}

@@ -1,0 +1,155 @@
+//! The memory channel.
+
+use crate::lender::QueueLender;
+use crate::queue::{Entry, Origin, Queue, REPEATS_DROPPED, State};
+use async_trait::async_trait;
+use flumen_core::component::{Backlog, Channel, ChannelSettings, Context, Describe, Lender, Offer, Receipt, Ticket};
+use flumen_core::env::{Disk, Lock};
+use flumen_core::fair::{FairLine, Turn};
+use flumen_core::id::{BatchId, Run, Stamp};
+use flumen_core::settings::{Check, Lenient, Seconds, Section};
+use flumen_core::{Result, settings, stats};
+use std::num::NonZeroU64;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+settings! {
+    /// Keeps events in memory. A batch from a source that can replay is confirmed only once a sink has it, so a crash
+    /// loses none of those. Only the channel's ledger is written, in the state folder.
+    pub struct MemoryChannel as "memory" | "org.apache.flume.channel.MemoryChannel" {
+        /// Senders wait while this many events wait for a sink. Below it, a batch of any size is taken whole.
+        capacity: Lenient<NonZeroU64> = "capacity" or "100",
+        /// Only compared with batch sizes by `check`.
+        transaction_capacity: Lenient<NonZeroU64> = "transactionCapacity" or "100",
+        /// How long a Java sender waits for room before it is told to try again, and a source for an optional channel.
+        keep_alive: Lenient<Seconds> = "keep-alive" or "3",
+        /// Senders also wait while the waiting events take this much memory, headers included. The most that is used,
+        /// and what 0 means, is a quarter of the agent's memory limit.
+        byte_capacity: Lenient<u64> = "byteCapacity" or "0",
+        /// The bytes of dead letters and postponed events that each sink may store before the flow waits.
+        dead_letter_capacity: NonZeroU64 = "deadLetterCapacity" or "1073741824",
+    }
+    unneeded { "byteCapacityBufferPercentage" => "headers count towards byteCapacity" }
+}
+
+impl Check for MemoryChannel {
+    fn check(&self, section: &mut Section) {
+        crate::check_transaction_capacity(section, self.transaction_capacity(), self.capacity.0.get());
+    }
+}
+
+impl Describe for MemoryChannel {}
+
+#[async_trait]
+impl ChannelSettings for MemoryChannel {
+    fn is_durable(&self) -> bool {
+        false
+    }
+
+    fn keep_alive(&self) -> Duration {
+        self.keep_alive.0.0
+    }
+
+    fn transaction_capacity(&self) -> u64 {
+        self.transaction_capacity.0.get()
+    }
+
+    fn dead_letter_capacity(&self) -> u64 {
+        self.dead_letter_capacity.get()
+    }
+
+    fn home(&self, _: &dyn Disk, state_dir: &Path) -> PathBuf {
+        state_dir.into()
+    }
+
+    async fn open(&self, context: Context) -> Result<Arc<dyn Channel>> {
+        let (home, capacity) = (context.state_dir.clone(), self.capacity.0.get());
+        let lock = context.env.blocking(move |disk| disk.lock_folder(&home)).await?;
+        let most_bytes = context.env.machine.memory_bytes() / 4;
+        Ok(Arc::new(Memory {
+            queue: Arc::new(Queue::open(&context, &context.state_dir, capacity).await?),
+            line: FairLine::default(),
+            capacity,
+            byte_capacity: NonZeroU64::new(self.byte_capacity.0).map_or(most_bytes, |set| set.get().min(most_bytes)),
+            run: context.env.new_run(),
+            tickets: AtomicU64::new(0),
+            _lock: lock,
+        }))
+    }
+}
+
+struct Memory {
+    queue: Arc<Queue>,
+    line: FairLine,
+    capacity: u64,
+    byte_capacity: u64,
+    /// For batches that come without an id.
+    run: Run,
+    tickets: AtomicU64,
+    _lock: Lock,
+}
+
+impl Memory {
+    fn admits(&self, state: &State) -> bool {
+        state.closed || (state.ready_events < self.capacity && state.ready_bytes < self.byte_capacity)
+    }
+
+    /// The receipt for a batch that the channel holds or has finished.
+    fn as_repeat(&self, state: &mut State, id: BatchId) -> Option<Receipt> {
+        // The ledger knows of a finished batch before that is synced. Until then the batch is still held.
+        let held = state.find(id).map(|original| original.receipts.issue());
+        held.or_else(|| self.queue.ledger.state().has_seen(id).then(Receipt::confirmed))
+    }
+}
+
+#[async_trait]
+impl Channel for Memory {
+    async fn room(&self, bytes: usize) -> Turn {
+        let turn = self.line.turn(bytes).await;
+        self.queue.wait_until(|state| self.admits(state)).await;
+        turn
+    }
+
+    fn has_room(&self) -> bool {
+        self.queue.quietly(|state| self.admits(state))
+    }
+
+    fn put(&self, Offer { events, stamp, awaited }: Offer) -> Receipt {
+        let (queue, count) = (&self.queue, events.len() as u64);
+        let stamp = stamp
+            .map(|Stamp { id, floor }| Stamp { id: BatchId { run: id.run.through(queue.stats.name()), ..id }, floor });
+        queue.update(|state| {
+            if state.closed {
+                return Receipt::declined();
+            }
+            queue.stats.add(stats::EVENT_PUT_ATTEMPT, count);
+            if let Some(receipt) = stamp.and_then(|stamp| self.as_repeat(state, stamp.id)) {
+                queue.stats.add(REPEATS_DROPPED, count);
+                return receipt;
+            }
+            queue.stats.add(stats::EVENT_PUT_SUCCESS, count);
+            let number = self.tickets.fetch_add(1, Ordering::Relaxed);
+            let mut entry = match stamp {
+                Some(stamp) => Entry { awaited, ..Entry::new(stamp, events, Origin::Replayable) },
+                None => Entry::new(Stamp { id: BatchId { run: self.run, number }, floor: 0 }, events, Origin::Unsaved),
+            };
+            let receipt = if stamp.is_some() { entry.receipts.issue() } else { Receipt::confirmed() };
+            queue.push(state, Ticket(number), entry);
+            receipt
+        })
+    }
+
+    fn lender(&self, sink: &str, doubt_timeout: Duration) -> Arc<dyn Lender> {
+        QueueLender::register(&self.queue, sink, doubt_timeout)
+    }
+
+    fn backlog(&self) -> Backlog {
+        self.queue.quietly(|state| state.backlog())
+    }
+
+    async fn close(&self) {
+        self.queue.close().await;
+    }
+}

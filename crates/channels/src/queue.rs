@@ -1,0 +1,216 @@
+//! The batches that a channel has in memory, from their arrival until a sink finishes them.
+
+use crate::ledger::{self, Change, Ledger};
+use flumen_core::component::{Backlog, Context, Receipts, Ticket};
+use flumen_core::id::{BatchId, Stamp};
+use flumen_core::journal::Journal;
+use flumen_core::stats::{self, Metric, Stats};
+use flumen_core::{Env, Events, Result};
+use parking_lot::Mutex;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::time::Duration;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+pub const REPEATS_DROPPED: Metric = Metric("RepeatedEventsDropped");
+pub const IN_DOUBT: Metric = Metric("InDoubtBatches");
+pub const BATCHES_REROUTED: Metric = Metric("InDoubtBatchesRerouted");
+pub const EVENTS_REROUTED: Metric = Metric("InDoubtEventsRerouted");
+
+pub struct Queue {
+    pub env: Env,
+    pub stats: Stats,
+    /// Locked after `state` where both are needed.
+    pub ledger: Journal<Ledger>,
+    state: Mutex<State>,
+    changed: Notify,
+}
+
+/// Each entry is either ready, in doubt with one sink, or lent.
+#[derive(Default)]
+pub struct State {
+    entries: BTreeMap<Ticket, Entry>,
+    by_id: BTreeMap<BatchId, Ticket>,
+    ready: BTreeSet<Ticket>,
+    pub sinks: Vec<Borrower>,
+    pub ready_events: u64,
+    pub ready_bytes: u64,
+    /// In any entry.
+    held: Backlog,
+    /// In a file channel's log, and not yet read into the queue.
+    pub unread_events: u64,
+    /// A sink has asked for batches.
+    pub is_lending: bool,
+    pub closed: bool,
+}
+
+pub struct Entry {
+    /// As the next tier will see it.
+    pub stamp: Stamp,
+    pub events: Events,
+    pub origin: Origin,
+    pub awaited: bool,
+    pub receipts: Receipts,
+    pub claim: Option<Claim>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    /// Its sender keeps it until we confirm, and gave it its id.
+    Replayable,
+    /// It exists only here. Its number is its ticket.
+    Unsaved,
+    /// It is a record of the channel's log. Its number is its ticket.
+    Log,
+}
+
+#[derive(Clone, Copy)]
+pub struct Claim {
+    pub sink: usize,
+    /// An earlier try ended with nobody knowing whether the batch arrived.
+    pub in_doubt: bool,
+}
+
+pub struct Borrower {
+    pub name: String,
+    pub doubt_timeout: Duration,
+    /// The batches that wait for this sink alone, and until when.
+    pub in_doubt: BTreeSet<Ticket>,
+    pub doubt_ends: Instant,
+    pub wants_fresh: bool,
+    /// Of the sinks that wait, the one with the lowest takes next.
+    pub turn: u64,
+}
+
+impl Queue {
+    /// `home` exists, and the caller has locked it.
+    pub async fn open(context: &Context, home: &Path, capacity: u64) -> Result<Self> {
+        let Context { env, stats, .. } = context.clone();
+        let ledger = Journal::open(&env, &stats, home.join(ledger::FILE_NAME)).await?;
+        if ledger.was_damaged() {
+            ledger.append(Change::NotesMayBeOld);
+        }
+        stats.declare(&[REPEATS_DROPPED, IN_DOUBT, BATCHES_REROUTED, EVENTS_REROUTED]);
+        stats.set(stats::CHANNEL_CAPACITY, capacity);
+        Ok(Self { env, stats, ledger, state: Mutex::default(), changed: Notify::new() })
+    }
+
+    pub fn record(&self, change: Change) {
+        let new_date = self.ledger.state().new_date(self.env.now_ms());
+        new_date.into_iter().chain([change]).for_each(|change| self.ledger.append(change));
+    }
+
+    /// For what no waiter needs to hear of.
+    pub fn quietly<T>(&self, look: impl FnOnce(&mut State) -> T) -> T {
+        look(&mut self.state.lock())
+    }
+
+    /// Changes the state, and wakes whoever waits.
+    pub fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let mut state = self.state.lock();
+        let result = change(&mut state);
+        self.stats.set(stats::CHANNEL_SIZE, state.backlog().events);
+        self.stats.set(IN_DOUBT, state.sinks.iter().map(|sink| sink.in_doubt.len() as u64).sum());
+        drop(state);
+        self.wake();
+        result
+    }
+
+    /// For a change outside the state that a waiter's condition looks at.
+    pub fn wake(&self) {
+        self.changed.notify_waiters();
+    }
+
+    pub async fn wait_until(&self, condition: impl Fn(&State) -> bool) {
+        loop {
+            let changed = self.changed.notified();
+            if condition(&self.state.lock()) {
+                return;
+            }
+            changed.await;
+        }
+    }
+
+    /// Adds a batch. If an earlier process had claimed it for a sink, it is in doubt.
+    pub fn push(&self, state: &mut State, ticket: Ticket, mut entry: Entry) {
+        let claimant = (self.ledger.state().claimant(entry.stamp.id))
+            .and_then(|name| state.sinks.iter().position(|sink| sink.name == name));
+        entry.claim = claimant.map(|sink| Claim { sink, in_doubt: true });
+        state.held.events += entry.events.len() as u64;
+        state.held.at_risk += entry.events_at_risk();
+        state.by_id.insert(entry.stamp.id, ticket);
+        state.entries.insert(ticket, entry);
+        state.shelve(ticket);
+    }
+
+    pub async fn close(&self) {
+        self.update(|state| {
+            state.closed = true;
+            state.entries.values_mut().for_each(|entry| entry.receipts = Receipts::default());
+        });
+        self.ledger.sync().await;
+    }
+}
+
+impl State {
+    pub fn backlog(&self) -> Backlog {
+        Backlog { events: self.held.events + self.unread_events, ..self.held }
+    }
+
+    pub fn entry(&mut self, ticket: Ticket) -> &mut Entry {
+        self.entries.get_mut(&ticket).expect("a ticket stands for an entry")
+    }
+
+    pub fn find(&mut self, id: BatchId) -> Option<&mut Entry> {
+        self.entries.get_mut(self.by_id.get(&id)?)
+    }
+
+    /// The lowest ticket that is not finished.
+    pub fn floor(&self) -> u64 {
+        self.entries.first_key_value().map_or(0, |(ticket, _)| ticket.0)
+    }
+
+    pub fn has_ready(&self) -> bool {
+        !self.ready.is_empty()
+    }
+
+    /// Puts an entry where it waits: with the sink that claimed it, or among the ready ones.
+    pub fn shelve(&mut self, ticket: Ticket) {
+        let entry = &self.entries[&ticket];
+        if let Some(claim) = entry.claim {
+            self.sinks[claim.sink].in_doubt.insert(ticket);
+        } else {
+            self.ready_events += entry.events.len() as u64;
+            self.ready_bytes += entry.events.held_bytes() as u64;
+            self.ready.insert(ticket);
+        }
+    }
+
+    pub fn pop_ready(&mut self) -> Option<Ticket> {
+        let ticket = self.ready.pop_first()?;
+        let events = &self.entries[&ticket].events;
+        self.ready_events -= events.len() as u64;
+        self.ready_bytes -= events.held_bytes() as u64;
+        Some(ticket)
+    }
+
+    /// Removes a lent entry.
+    pub fn remove(&mut self, ticket: Ticket) -> Entry {
+        let entry = self.entries.remove(&ticket).expect("a ticket stands for an entry");
+        self.by_id.remove(&entry.stamp.id);
+        self.held.events -= entry.events.len() as u64;
+        self.held.at_risk -= entry.events_at_risk();
+        entry
+    }
+}
+
+impl Entry {
+    pub fn new(stamp: Stamp, events: Events, origin: Origin) -> Self {
+        Self { stamp, events, origin, awaited: false, receipts: Receipts::default(), claim: None }
+    }
+
+    fn events_at_risk(&self) -> u64 {
+        if self.origin == Origin::Unsaved { self.events.len() as u64 } else { 0 }
+    }
+}
