@@ -1,1 +1,33 @@
-fn main() {}
+//! The command line.
+
+mod commands;
+mod configuration;
+mod flume_ng;
+mod logging;
+mod monitoring;
+
+use clap::Parser;
+use std::process::ExitCode;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[derive(Parser)]
+#[command(version, about)]
+struct CommandLine {
+    #[command(subcommand)]
+    command: commands::Command,
+    #[command(flatten)]
+    log: logging::LogArgs,
+}
+
+fn main() -> ExitCode {
+    let CommandLine { command, log } = CommandLine::parse_from(flume_ng::translate(std::env::args_os()));
+    log.install();
+    let code = command.run().unwrap_or_else(|error| {
+        log::error!("{error}");
+        ExitCode::FAILURE
+    });
+    log::logger().flush();
+    code
+}

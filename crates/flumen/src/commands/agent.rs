@@ -1,0 +1,99 @@
+//! `flumen agent`
+
+use crate::configuration::{AgentArgs, Configured};
+use crate::monitoring;
+use flumen_agent::{Agent, Options};
+use flumen_core::{Doing, Env, Result};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use std::ffi::OsString;
+use std::process::ExitCode;
+use std::time::Duration;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::SetOnce;
+
+/// The workers only pass batches along. What is heavy runs on the blocking threads.
+const MOST_WORKERS: usize = 4;
+const MOST_BLOCKING_THREADS: usize = 64;
+/// How long closing files may take after the drain, before the process gives up on them.
+const CLOSING_TIME: Duration = Duration::from_secs(30);
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    agent: AgentArgs,
+    /// How long a stopping agent goes on delivering what its memory channels hold
+    #[arg(long, value_name = "SECONDS", default_value_t = 15)]
+    drain_timeout: u32,
+
+    // Flume's, with no meaning here.
+    #[arg(short = 'C', long = "classpath", hide = true)]
+    _class_path: Vec<OsString>,
+    #[arg(long = "plugins-path", hide = true)]
+    _plugins_path: Vec<OsString>,
+    #[arg(long = "no-reload-conf", hide = true)]
+    _no_reload: bool,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    raise_descriptor_limit();
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(std::thread::available_parallelism().map_or(1, usize::from).min(MOST_WORKERS))
+        .max_blocking_threads(MOST_BLOCKING_THREADS)
+        .thread_name("flumen")
+        .enable_all()
+        .build()
+        .doing(|| "cannot start threads")?;
+    let result = runtime.block_on(run_until_signal(&args));
+    // A thread that is stuck on a dead disk must not keep the process alive.
+    runtime.shutdown_background();
+    result.map(|()| ExitCode::SUCCESS)
+}
+
+async fn run_until_signal(args: &Args) -> Result<()> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    // A closed terminal, or a log rotator's habit, must not end the agent.
+    let _hang_up = signal(SignalKind::hangup())?;
+
+    let drain_timeout = Duration::from_secs(args.drain_timeout.into());
+    let stop = SetOnce::new();
+    let overdue = async {
+        let name = tokio::select! {
+            _ = terminate.recv() => "SIGTERM",
+            _ = interrupt.recv() => "SIGINT",
+        };
+        log::info!("stopping on {name}");
+        stop.set(()).expect("only the first signal is awaited");
+        tokio::time::sleep(drain_timeout + CLOSING_TIME).await;
+    };
+    tokio::select! {
+        result = serve(args.agent.load()?, &stop, drain_timeout) => result,
+        () = overdue => {
+            log::warn!("gave up waiting for the agent to stop; the next start recovers what is unfinished");
+            Ok(())
+        }
+    }
+}
+
+async fn serve(configured: Configured, stop: &SetOnce<()>, drain_timeout: Duration) -> Result<()> {
+    let Configured { plan, state_dir, launch } = configured;
+    let env = Env::real();
+    // The port is taken first, so that no event moves if it is in use.
+    let listener = monitoring::listen(&launch, &env).await?;
+    let agent = Agent::start(&plan, Options { env, state_dir: state_dir.clone(), launch }).await?;
+    let _monitoring = listener.map(|listener| flumen_core::env::spawn(monitoring::serve(listener, agent.stats())));
+    log::info!("agent {} started, with its state in {}", plan.agent, state_dir.display());
+
+    stop.wait().await;
+    agent.stop(drain_timeout).await;
+    log::info!("agent {} stopped", plan.agent);
+    Ok(())
+}
+
+/// The usual soft limit of 1,024 is too few for an aggregator. A JVM raises it in the same way.
+fn raise_descriptor_limit() {
+    let limit = getrlimit(Resource::Nofile);
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
+        log::warn!("cannot raise the limit on open files: {error}");
+    }
+}

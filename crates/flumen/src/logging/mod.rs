@@ -1,0 +1,135 @@
+//! The agent's own log: one line for each message, on standard error.
+
+mod repeats;
+
+use flumen_config::Printable;
+use log::{Level, LevelFilter, Metadata, Record};
+use parking_lot::Mutex;
+use repeats::{Line, Repeats};
+use std::io::Write;
+use std::time::{Duration, Instant};
+
+/// A message can quote what a peer sent.
+const LONGEST_MESSAGE: usize = 4096;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Log")]
+pub struct LogArgs {
+    /// How each line on standard error looks
+    #[arg(long, global = true, value_name = "FORMAT", default_value = "text")]
+    log_format: Format,
+    /// The least that is shown: error, warn, info, debug or trace. Libraries are heard from debug on
+    #[arg(long, global = true, value_name = "LEVEL", default_value = "info")]
+    log_level: Level,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+impl LogArgs {
+    pub fn install(self) {
+        let logger: &Logger = Box::leak(Box::new(Logger { format: self.log_format, repeats: Mutex::default() }));
+        log::set_logger(logger).expect("the log is installed once");
+        log::set_max_level(self.log_level.to_level_filter());
+        std::panic::set_hook(Box::new(|panic| log::error!("{panic}")));
+        std::thread::spawn(|| {
+            loop {
+                std::thread::sleep(Duration::from_secs(5));
+                logger.write_chosen(|repeats| repeats.due(Instant::now()));
+            }
+        });
+    }
+}
+
+struct Logger {
+    format: Format,
+    repeats: Mutex<Repeats>,
+}
+
+impl log::Log for Logger {
+    fn enabled(&self, metadata: &Metadata) -> bool {
+        metadata.level() <= log::max_level()
+    }
+
+    fn log(&self, record: &Record) {
+        let module = record.module_path().unwrap_or_default();
+        let is_ours = module.starts_with("flumen");
+        // What fails in a library comes back as an error, and is logged in our own words.
+        if !is_ours && log::max_level() < LevelFilter::Debug {
+            return;
+        }
+        let target = if is_ours && record.target() == module { "" } else { record.target() };
+        let mut line = Line { level: record.level(), target: target.into(), message: record.args().to_string() };
+        if module == flumen_components::EVENT_LOG_MODULE {
+            return self.write(&line, 0);
+        }
+        if line.message.len() > LONGEST_MESSAGE {
+            line.message = format!("{}...", &line.message[..line.message.floor_char_boundary(LONGEST_MESSAGE)]);
+        }
+        self.write_chosen(|repeats| repeats.add(line, Instant::now()));
+    }
+
+    fn flush(&self) {
+        self.write_chosen(Repeats::drain);
+    }
+}
+
+impl Logger {
+    fn write_chosen(&self, choose: impl FnOnce(&mut Repeats) -> Vec<(Line, u64)>) {
+        let lines = choose(&mut self.repeats.lock());
+        lines.iter().for_each(|(line, repeats)| self.write(line, *repeats));
+    }
+
+    fn write(&self, line: &Line, repeats: u64) {
+        let text = self.format.render(&format!("{:.3}", jiff::Timestamp::now()), line, repeats);
+        // A closed or full standard error is no reason to stop moving events.
+        std::io::stderr().write_all(text.as_bytes()).unwrap_or_default();
+    }
+}
+
+impl Format {
+    fn render(self, time: &str, Line { level, target, message }: &Line, repeats: u64) -> String {
+        let (target, message) = (Printable(target).to_string(), Printable(message));
+        match self {
+            Self::Text => {
+                let colon = if target.is_empty() { "" } else { ": " };
+                let count = match repeats {
+                    0 => String::new(),
+                    1 => " (repeated once)".into(),
+                    _ => format!(" (repeated {repeats} times)"),
+                };
+                format!("{time} {level:<5} {target}{colon}{message}{count}\n")
+            }
+            Self::Json => {
+                let (level, message) = (level.as_str(), message.to_string());
+                let mut object = serde_json::json!({ "time": time, "level": level, "message": message });
+                if !target.is_empty() {
+                    object["target"] = target.into();
+                }
+                if repeats > 0 {
+                    object["repeats"] = repeats.into();
+                }
+                format!("{object}\n")
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_message_cannot_forge_a_line_or_steer_the_terminal() {
+        let line = Line { level: Level::Warn, target: "sink k1".into(), message: "é\nERROR \x1b[2J\u{9b}".into() };
+        let shown = r"é\nERROR \u{1b}[2J\u{9b}";
+        assert_eq!(Format::Text.render("T", &line, 3), format!("T WARN  sink k1: {shown} (repeated 3 times)\n"));
+        assert_eq!(
+            Format::Json.render("T", &line, 3).parse::<serde_json::Value>().unwrap(),
+            serde_json::json!({ "time": "T", "level": "WARN", "target": "sink k1", "message": shown, "repeats": 3 })
+        );
+    }
+}
