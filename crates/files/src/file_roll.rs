@@ -3,7 +3,7 @@
 use crate::commit::{FileSink, Layout, Rolling};
 use crate::path::{Calendar, Namer, Naming, Router, Template, Zone};
 use crate::serializer::{Format, Serializer};
-use crate::store::{Location, Stores};
+use crate::store::{Location, Stores, normalise};
 use async_trait::async_trait;
 use flumen_core::component::{Context, Describe, Notebook, Sink, SinkPromise, SinkSettings};
 use flumen_core::settings::{Check, Seconds, Section, Value};
@@ -59,7 +59,7 @@ impl FileRoll {
     }
 
     fn router(&self) -> Router {
-        let stem = format!("{}/{}", self.directory.display(), self.prefix.as_deref().unwrap_or_default());
+        let stem = normalise(&self.directory.to_string_lossy()) + self.prefix.as_deref().unwrap_or_default();
         Router {
             template: Template::literal(&stem),
             calendar: Calendar { zone: TimeZone::UTC, rounding: None },
@@ -88,7 +88,7 @@ impl FileRoll {
 impl Check for FileRoll {
     fn check(&self, section: &mut Section) {
         if let Err(reason) = self.router().stem(0, |_| None) {
-            section.error("sink.directory", reason, "");
+            section.error("sink.directory", format_args!("with sink.pathManager.prefix, {reason}"), "");
         }
         if self.suffix().contains('/') {
             section.error("sink.pathManager.extension", "cannot hold a slash", "");

@@ -6,6 +6,8 @@ mod hdfs;
 mod path;
 mod serializer;
 mod store;
+#[cfg(test)]
+mod tests;
 
 pub use file_roll::FileRoll;
 pub use hdfs::HdfsSink;

@@ -135,7 +135,7 @@ impl<'a> Sorting<'a> {
         Self {
             router,
             headers: router.template.headers().collect(),
-            finest: router.template.finest_unit(),
+            finest: router.template.finest_unit(router.calendar.rounding),
             now_ms,
             shares: Vec::new(),
             by_stem: HashMap::new(),

@@ -1,6 +1,6 @@
 //! Flume's escapes: `%Y`, `%{header}` and `%[localhost]`.
 
-use super::calendar::Unit;
+use super::calendar::{Rounding, Unit};
 use super::host::HostFact;
 use flumen_core::{Env, Result};
 use jiff::ZonedDateTime;
@@ -74,8 +74,11 @@ impl Template {
     }
 
     /// The unit of the escape that changes most often, if any shows the time.
-    pub fn finest_unit(&self) -> Option<Unit> {
-        self.steps.iter().filter_map(Step::unit).min()
+    pub fn finest_unit(&self, rounding: Option<Rounding>) -> Option<Unit> {
+        // Rounding can move a time across a change of the clocks, and so change its offset at any step.
+        let shows_offset = self.steps.iter().any(|step| matches!(step, Step::Time("%z", _)));
+        let rounding = rounding.filter(|_| shows_offset).map(|rounding| rounding.unit);
+        self.steps.iter().filter_map(Step::unit).chain(rounding).min()
     }
 
     /// Whether an escape before the last slash reads the event.

@@ -3,7 +3,7 @@
 mod local;
 mod uri;
 
-pub use uri::Uri;
+pub use uri::{Uri, normalise};
 
 use flumen_core::Result;
 use flumen_core::component::Context;

@@ -71,7 +71,8 @@ fn home(site: &Site, launch: &Launch) -> Result<String, String> {
     Ok(format!("{homes}/{user}"))
 }
 
-fn normalise(path: &str) -> String {
+/// An absolute folder without `.` or `..`, ending in a slash.
+pub fn normalise(path: &str) -> String {
     let mut names = Vec::new();
     for name in path.split('/') {
         match name {

@@ -1,0 +1,76 @@
+use super::*;
+use flumen_core::component::{Describe, Launch};
+use flumen_core::settings::Severity::{self, Error, Warning};
+
+fn problems<S: Settings>(keys: &str) -> Vec<(Severity, String)> {
+    let mut section = section(&pairs(keys).collect::<Vec<_>>());
+    S::read_checked(&mut section);
+    section.problems.iter().map(|problem| (problem.severity, format!("{} {}", problem.key, problem.message))).collect()
+}
+
+#[test]
+fn each_mistake_names_its_key_and_cause() {
+    assert_eq!(problems::<HdfsSink>(&format!("{UNLIMITED} hdfs.writeFormat=Text hdfs.roundValue=99")), []);
+    for (keys, severity, words) in [
+        ("hdfs.fileType=CompressedStream", Error, "does not write a CompressedStream"),
+        ("hdfs.codeC=gzip", Error, "compressed files"),
+        ("serializer=avro_event", Error, "Avro"),
+        ("serializer=org.apache.flume.sink.hdfs.AvroEventSerializer$Builder", Error, "Avro"),
+        ("hdfs.kerberosPrincipal=flume", Error, "Kerberos"),
+        ("hdfs.path=s3a://bucket/logs", Error, "the s3a file system"),
+        ("hdfs.path=file://tmp/logs", Error, "file:///"),
+        ("hdfs.path=hdfs:///logs", Error, "names no NameNode"),
+        ("hdfs.path=hdfs://%{host}/logs", Error, "escape"),
+        ("hdfs.path=%{folder}/logs", Error, "header"),
+        ("hdfs.path=hdfs://nn/%H:%M", Error, "colon"),
+        ("hdfs.path=/logs/%Y/../x", Error, ".."),
+        ("hdfs.path=/logs/%F", Warning, "%F is no escape"),
+        ("hdfs.filePrefix=%[host]", Error, "%[localhost]"),
+        ("hdfs.fileSuffix=/x", Error, "'/'"),
+        ("hdfs.timeZone=UTC+8", Warning, "using GMT"),
+        ("hdfs.roundUnit=day hdfs.round=true", Warning, "not rounding"),
+        ("hdfs.roundValue=25 hdfs.roundUnit=hour hdfs.round=true", Error, "1 to 24"),
+    ] {
+        let found = problems::<HdfsSink>(&format!("{UNLIMITED} {keys}"));
+        let key = keys.split('=').next().unwrap();
+        let is_expected =
+            |(level, text): &(_, String)| *level == severity && text.starts_with(key) && text.contains(words);
+        assert!(matches!(&found[..], [only] if is_expected(only)), "{keys}: {found:?}");
+    }
+}
+
+#[test]
+fn flumes_defaults_draw_an_error_for_the_format_and_warnings_for_tiny_files() {
+    let found = problems::<HdfsSink>("hdfs.path=/logs");
+    assert_eq!(found.iter().map(|problem| problem.0).collect::<Vec<_>>(), [Error, Warning, Warning]);
+    assert!(found[0].1.contains("SequenceFile, which is Flume's default") && found[1].1.contains("tiny"));
+}
+
+#[test]
+fn a_path_is_resolved_as_hadoop_resolves_it() {
+    let conf = tempfile::tempdir().unwrap();
+    let place = |path: &str| {
+        let mut section = section(&pairs(&format!("{UNLIMITED} hdfs.path={path}")).collect::<Vec<_>>());
+        let variables = [("HADOOP_USER_NAME".into(), "ada".into())].into();
+        section.launch = Arc::new(Launch { conf_dir: Some(conf.path().into()), variables, ..Launch::default() });
+        HdfsSink::read_checked(&mut section).unwrap().place()
+    };
+    assert_eq!(place("/a/../logs/"), "/logs on the local disk");
+    assert_eq!(place("out-%Y"), format!("{}/out-%Y on the local disk", std::env::current_dir().unwrap().display()));
+
+    let site = "<configuration><property><name>fs.defaultFS</name><value>hdfs://ns/</value></property></configuration>";
+    std::fs::write(conf.path().join("core-site.xml"), site).unwrap();
+    assert_eq!(place("/logs/%Y"), "hdfs://ns/logs/%Y");
+    assert_eq!(place("logs"), "hdfs://ns/user/ada/logs");
+    assert_eq!(place("hdfs:///logs"), "hdfs://ns/logs");
+    assert_eq!(place("hdfs://other:9000"), "hdfs://other:9000/");
+    assert_eq!(place("file:/logs"), "/logs on the local disk");
+}
+
+#[test]
+fn file_roll_takes_any_folder_and_refuses_an_unknown_format() {
+    assert_eq!(problems::<FileRoll>("sink.directory=../out"), []);
+    assert_eq!(problems::<FileRoll>("sink.directory=/out/%Y")[0].0, Warning);
+    assert_eq!(problems::<FileRoll>("sink.directory=/out sink.serializer=avro_event")[0].0, Error);
+    assert_eq!(problems::<FileRoll>("sink.directory=/out sink.pathManager.prefix=../x")[0].0, Error);
+}
