@@ -67,9 +67,12 @@ pub fn arrange(entries: &Entries, agent: &str, launch: &Arc<Launch>, found: &mut
     }
     for ((kind, name), (line, key)) in unlisted {
         let list = format!("{agent}.{}", KINDS[kind]);
+        let list_it = "list it there, or remove them";
         let fix = match lists.iter().position(|parts| names(parts).any(|listed| listed == name)) {
             Some(other) => format!("did you mean {agent}.{}.{name}?", KINDS[other]),
-            None => did_you_mean(name, names(&lists[kind]), "list it there, or remove them"),
+            // With a type of its own, it is a whole component and no slip of another's name.
+            None if entries.contains_key(&format!("{list}.{name}.type")) => list_it.into(),
+            None => did_you_mean(name, names(&lists[kind]), list_it),
         };
         found.push(Diagnostic::warning(
             line,
@@ -96,17 +99,24 @@ pub fn arrange(entries: &Entries, agent: &str, launch: &Arc<Launch>, found: &mut
 
 fn listed(entries: &Entries, list: &str, launch: &Arc<Launch>, found: &mut Vec<Diagnostic>) -> Vec<Part> {
     let Some(Entry { value, line, .. }) = entries.get(list) else { return Vec::new() };
-    let mut words: Vec<_> = value.split_ascii_whitespace().collect();
+    if value.contains(',') {
+        found.push(Diagnostic::error(*line, list, "has a comma among its names", "part them by blanks"));
+    }
+    let mut words: Vec<_> = value.split_ascii_whitespace().flat_map(|word| word.split_terminator(',')).collect();
     if let Some(comment) = words.iter().position(|word| word.starts_with('#')) {
         found.push(Diagnostic::error(*line, list, "has a # among its names", "a comment needs a line of its own"));
         words.truncate(comment);
     }
     let mut seen = BTreeSet::new();
-    words.retain(|name| seen.insert(*name));
+    words.retain(|name| !name.is_empty() && seen.insert(*name));
     let part = |name: &str| {
-        // A name is also that of the component's folder.
-        if name.contains(['.', '/', '\0']) {
-            found.push(Diagnostic::error(*line, list, format_args!("{name} holds a dot or a slash"), "rename it"));
+        if name.contains('.') {
+            found.push(Diagnostic::error(
+                *line,
+                list,
+                format_args!("{name} holds a dot, which no name may"),
+                "rename it",
+            ));
         }
         let section = Section { launch: launch.clone(), ..Section::default() };
         Part { name: name.into(), prefix: format!("{list}.{name}"), listed_on: *line, section, known: None }

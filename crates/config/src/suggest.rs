@@ -1,5 +1,7 @@
 //! What the user probably meant.
 
+use std::collections::BTreeSet;
+
 /// Names that people carry over from one component to another, and the real ones.
 const MIX_UPS: &[(&str, &str)] = &[
     ("bind", "hostname"),
@@ -17,10 +19,13 @@ pub fn did_you_mean<'a>(written: &str, known: impl IntoIterator<Item = &'a str>,
     nearest(written, known).map_or_else(|| otherwise.to_string(), |meant| format!("did you mean {meant}?"))
 }
 
-pub fn nearest<'a>(written: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let ranked =
-        known.into_iter().filter(|name| *name != written).filter_map(|name| Some((rank(written, name)?, name)));
-    ranked.min_by_key(|(rank, _)| *rank).map(|(_, name)| name)
+/// One name, or two that are equally near. Among more, any choice would be a guess.
+pub fn nearest<'a>(written: &str, known: impl IntoIterator<Item = &'a str>) -> Option<String> {
+    let others = known.into_iter().filter(|name| *name != written);
+    let ranked: BTreeSet<_> = others.filter_map(|name| Some((rank(written, name)?, name))).collect();
+    let best = ranked.first()?.0;
+    let names: Vec<_> = ranked.iter().take_while(|(rank, _)| *rank == best).map(|(_, name)| *name).collect();
+    (names.len() <= 2).then(|| names.join(" or "))
 }
 
 /// Lower is nearer. A slip in the whole name comes before one in its last part under another prefix.
@@ -68,7 +73,9 @@ mod tests {
             ("hdfs.port", None),
             ("threads", None),
         ] {
-            assert_eq!(nearest(written, known), meant, "{written}");
+            assert_eq!(nearest(written, known).as_deref(), meant, "{written}");
         }
+        assert_eq!(nearest("ki", ["k1", "k2"]).as_deref(), Some("k1 or k2"));
+        assert_eq!(nearest("c8", ["c1", "c2", "c3"]), None);
     }
 }

@@ -60,12 +60,12 @@ impl Family {
     /// Reads a component as the type that it names: that type's alias, and its settings.
     pub fn read<S: ?Sized>(&self, part: &mut Part, types: &[Type<S>]) -> Option<(&'static str, Arc<S>)> {
         let specs: Vec<_> = types.iter().map(|known| known.spec).collect();
+        if part.section.properties.is_empty() {
+            part.section.error("", "is listed, but has no keys", "give it a type, or remove it from the list");
+            return None;
+        }
         if !part.section.is_set("type") {
-            let fix = match part.name.contains(',') {
-                true => "names in a list are parted by blanks, not commas".into(),
-                false => format!("set it to one of {}", aliases(&specs).join(", ")),
-            };
-            part.section.error("type", "is required", fix);
+            part.section.error("type", "is required", format_args!("set it to one of {}", aliases(&specs).join(", ")));
             return None;
         }
         let Type { spec, read } = &types[self.choose(&mut part.section, "type", &specs)?];

@@ -54,6 +54,9 @@ impl Check for Replicating {}
 
 fn source(part: &mut Part, catalog: &Catalog, channels: &mut Channels) -> Option<PlannedSource> {
     let read = types::SOURCES.read(part, &catalog.sources);
+    if part.section.properties.is_empty() {
+        return None;
+    }
     if part.section.take("interceptors").is_some() {
         part.section.error("interceptors", "flumen does not have interceptors", "remove the key to run without them");
         part.pass_over("interceptors.");
@@ -94,6 +97,9 @@ fn optional_channels(part: &mut Part, fed: &[usize], channels: &Channels) -> Vec
 
 fn sink(part: &mut Part, catalog: &Catalog, channels: &mut Channels) -> Option<PlannedSink> {
     let read = types::SINKS.read(part, &catalog.sinks);
+    if part.section.properties.is_empty() {
+        return None;
+    }
     let channel = channels.drained_by(&mut part.section);
     let ((type_name, settings), channel) = read.zip(channel)?;
     channels.compare_batch_size(channel, &*settings, &mut part.section);

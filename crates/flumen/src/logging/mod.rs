@@ -1,12 +1,14 @@
 //! The agent's own log: one line for each message, on standard error.
 
+mod output;
 mod repeats;
 
 use flumen_config::Printable;
+use jiff::Timestamp;
 use log::{Level, LevelFilter, Metadata, Record};
+use output::Output;
 use parking_lot::Mutex;
 use repeats::{Line, Repeats};
-use std::io::Write;
 use std::time::{Duration, Instant};
 
 /// A message can quote what a peer sent.
@@ -31,7 +33,8 @@ enum Format {
 
 impl LogArgs {
     pub fn install(self) {
-        let logger: &Logger = Box::leak(Box::new(Logger { format: self.log_format, repeats: Mutex::default() }));
+        let logger = Logger { format: self.log_format, repeats: Mutex::default(), output: Output::start() };
+        let logger: &Logger = Box::leak(Box::new(logger));
         log::set_logger(logger).expect("the log is installed once");
         log::set_max_level(self.log_level.to_level_filter());
         std::panic::set_hook(Box::new(|panic| log::error!("{panic}")));
@@ -39,6 +42,9 @@ impl LogArgs {
             loop {
                 std::thread::sleep(Duration::from_secs(5));
                 logger.write_chosen(|repeats| repeats.due(Instant::now()));
+                if let dropped @ 1.. = logger.output.take_dropped() {
+                    log::warn!("{dropped} lines are missing from this log, as nothing was reading it");
+                }
             }
         });
     }
@@ -47,6 +53,7 @@ impl LogArgs {
 struct Logger {
     format: Format,
     repeats: Mutex<Repeats>,
+    output: Output,
 }
 
 impl log::Log for Logger {
@@ -64,7 +71,8 @@ impl log::Log for Logger {
         let target = if is_ours && record.target() == module { "" } else { record.target() };
         let mut line = Line { level: record.level(), target: target.into(), message: record.args().to_string() };
         if module == flumen_components::EVENT_LOG_MODULE {
-            return self.write(&line, 0);
+            // Events must not be dropped, and their sink writes from a thread that may block.
+            return output::write_now(&self.format.render(Timestamp::now(), &line, 0));
         }
         if line.message.len() > LONGEST_MESSAGE {
             line.message = format!("{}...", &line.message[..line.message.floor_char_boundary(LONGEST_MESSAGE)]);
@@ -80,18 +88,15 @@ impl log::Log for Logger {
 impl Logger {
     fn write_chosen(&self, choose: impl FnOnce(&mut Repeats) -> Vec<(Line, u64)>) {
         let lines = choose(&mut self.repeats.lock());
-        lines.iter().for_each(|(line, repeats)| self.write(line, *repeats));
-    }
-
-    fn write(&self, line: &Line, repeats: u64) {
-        let text = self.format.render(&format!("{:.3}", jiff::Timestamp::now()), line, repeats);
-        // A closed or full standard error is no reason to stop moving events.
-        std::io::stderr().write_all(text.as_bytes()).unwrap_or_default();
+        for (line, repeats) in lines {
+            self.output.write(self.format.render(Timestamp::now(), &line, repeats));
+        }
     }
 }
 
 impl Format {
-    fn render(self, time: &str, Line { level, target, message }: &Line, repeats: u64) -> String {
+    fn render(self, time: Timestamp, Line { level, target, message }: &Line, repeats: u64) -> String {
+        let time = format!("{time:.3}");
         let (target, message) = (Printable(target).to_string(), Printable(message));
         match self {
             Self::Text => {
@@ -125,11 +130,15 @@ mod tests {
     #[test]
     fn a_message_cannot_forge_a_line_or_steer_the_terminal() {
         let line = Line { level: Level::Warn, target: "sink k1".into(), message: "é\nERROR \x1b[2J\u{9b}".into() };
+        let time = "1970-01-01T00:00:00.000Z";
         let shown = r"é\nERROR \u{1b}[2J\u{9b}";
-        assert_eq!(Format::Text.render("T", &line, 3), format!("T WARN  sink k1: {shown} (repeated 3 times)\n"));
         assert_eq!(
-            Format::Json.render("T", &line, 3).parse::<serde_json::Value>().unwrap(),
-            serde_json::json!({ "time": "T", "level": "WARN", "target": "sink k1", "message": shown, "repeats": 3 })
+            Format::Text.render(Timestamp::UNIX_EPOCH, &line, 3),
+            format!("{time} WARN  sink k1: {shown} (repeated 3 times)\n")
+        );
+        assert_eq!(
+            Format::Json.render(Timestamp::UNIX_EPOCH, &line, 3).parse::<serde_json::Value>().unwrap(),
+            serde_json::json!({ "time": time, "level": "WARN", "target": "sink k1", "message": shown, "repeats": 3 })
         );
     }
 }
