@@ -86,6 +86,8 @@ impl Cluster {
     /// A request that we stop waiting for may still be carried out, after the caller has tidied up. So a task of its
     /// own waits on for the reply, and deletes a file that came too late.
     async fn create_in_time(&self, path: &str) -> Result<Option<(Lease, FileStatus)>> {
+        // The search for a server has a deadline of its own, as it may be just as slow as the create.
+        self.names.find_server().await?;
         let Some(lease) = self.leases.take(path, &self.names)? else { return Ok(None) };
         let (caller, outcome) = oneshot::channel();
         let cluster = self.clone();

@@ -38,6 +38,7 @@ messages! {
     }
     Node {
         1 required message id: NodeId,
+        8 optional string rack: Option<String>,
     }
     LocatedBlock {
         1 required message block: Block,

@@ -72,6 +72,14 @@ impl NameService {
         }
     }
 
+    /// Returns once some server is known to serve, or there is no choice.
+    pub async fn find_server(&self) -> Result<(), Failure> {
+        if self.servers.iter().all(|server| server.delay().is_none()) {
+            self.server(Instant::now()).await?;
+        }
+        Ok(())
+    }
+
     /// Why no server is answering, as far as we know.
     pub fn trouble(&self) -> Failure {
         let reason = |server: &Arc<Server>| match server.failure() {
@@ -89,23 +97,36 @@ impl NameService {
         let began = Instant::now();
         let mut polling = Polling::new();
         loop {
-            let (failure, patience) = if let Some(server) = self.choose() {
-                let _activity = self.stats.doing(format!("{doing} on {}", server.address));
-                match self.ask(server, method, &request, if_slow).await {
-                    Ok(reply) => return R::decode_length_delimited(reply).map_err(Failure::unanswered),
-                    Err(failure) if failure.is_out_of_service() && self.servers.len() > 1 => {
-                        (self.trouble(), self.call_timeout)
-                    }
-                    Err(failure) if failure.is_out_of_service() || failure.is_passing() => (failure, OUTAGE),
-                    Err(failure) => return Err(failure),
+            let server = self.server(began).await?;
+            let _activity = self.stats.doing(format!("{doing} on {}", server.address));
+            let (failure, patience) = match self.ask(server, method, &request, if_slow).await {
+                Ok(reply) => return R::decode_length_delimited(reply).map_err(Failure::unanswered),
+                Err(failure) if failure.is_out_of_service() && self.servers.len() > 1 => {
+                    (self.trouble(), self.call_timeout)
                 }
-            } else {
-                let all_refuse = self.servers.iter().all(|server| server.failure().is_some());
-                (self.trouble(), if all_refuse { OUTAGE } else { self.call_timeout })
+                Err(failure) if failure.is_out_of_service() || failure.is_passing() => (failure, OUTAGE),
+                Err(failure) => return Err(failure),
             };
             if began.elapsed() >= patience.min(self.call_timeout) {
                 return Err(failure);
             }
+            polling.pause().await;
+        }
+    }
+
+    /// Waits for a server to ask, for a call that `began` then.
+    async fn server(&self, began: Instant) -> Result<&Server, Failure> {
+        let mut polling = Polling::new();
+        let mut activity = None;
+        loop {
+            if let Some(server) = self.choose() {
+                return Ok(server);
+            }
+            let all_refuse = self.servers.iter().all(|server| server.failure().is_some());
+            if began.elapsed() >= if all_refuse { OUTAGE.min(self.call_timeout) } else { self.call_timeout } {
+                return Err(self.trouble());
+            }
+            activity.get_or_insert_with(|| self.stats.doing("looking for an active NameNode"));
             polling.pause().await;
         }
     }

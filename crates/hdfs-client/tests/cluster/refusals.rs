@@ -1,0 +1,61 @@
+use super::*;
+use flumen_core::ErrorKind;
+use flumen_testkit::{free_port, server};
+
+/// Expects one plain line, and that tidying up after it finds nothing.
+async fn assert_refused(store: &Arc<dyn FileStore>, path: &str, kind: ErrorKind, words: &str) {
+    let error = store.create(path).await.err().expect("a refusal");
+    let message = error.to_string();
+    assert!(error.kind == kind && message.contains(words), "{error:?}");
+    assert!(!message.contains('\n') && !message.contains(".java"), "{error:?}");
+    assert!(!store.delete(path).await.unwrap());
+    assert_eq!(store.recover(path, 1).await.unwrap(), None);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_folder_at_fault_is_told_from_a_path_that_can_never_work() {
+    let hdfs = hdfs();
+    let store = Client::of(&hdfs).connect();
+    let stranger = Client { user: Some("stranger"), ..Client::of(&hdfs) }.connect();
+    open_with(&store, "/refused/file", &noise(1)).await.close().await.unwrap();
+
+    assert_refused(&stranger, "/refused/a", ErrorKind::Folder, "Permission denied").await;
+    assert_refused(&store, "/refused/file/a/b", ErrorKind::Folder, "not a directory").await;
+    assert_refused(&stranger, "/refused/file/a/b", ErrorKind::Folder, "not a directory").await;
+    assert_refused(&store, "/refused/12:00/a", ErrorKind::Rejected, "Invalid path").await;
+    assert_refused(&store, "/refused/../a", ErrorKind::Rejected, "Invalid path").await;
+    assert_refused(&store, "/refused/.snapshot", ErrorKind::Rejected, "snapshot").await;
+    assert_refused(&store, &format!("/refused/{}", "n".repeat(256)), ErrorKind::Rejected, "limit").await;
+    assert_refused(&store, &"/folder".repeat(1200), ErrorKind::Rejected, "too long").await;
+
+    hdfs.dfsadmin(&["-setSpaceQuota", "1000", "/refused"]);
+    assert_refused(&store, "/refused/a", ErrorKind::Folder, "DiskSpace quota").await;
+    hdfs.dfsadmin(&["-setQuota", "2", "/refused"]);
+    assert_refused(&store, "/refused/a", ErrorKind::Folder, "NameSpace quota").await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_erasure_coded_folder_is_refused_and_stays_empty() {
+    let hdfs = hdfs();
+    hdfs.dfs(&["-mkdir", "/coded"]);
+    let admin = ["java", "hdfs", "org.apache.hadoop.hdfs.tools.ECAdmin", "-fs", &hdfs.url()];
+    let output = server().args(admin).args(["-setPolicy", "-path", "/coded"]).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    assert_refused(&Client::of(&hdfs).connect(), "/coded/a", ErrorKind::Folder, "erasure-coded").await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "slow: starts a cluster of its own"]
+async fn encrypted_transfer_is_named_even_if_only_the_cluster_asks_for_it() {
+    let hdfs =
+        Hdfs::options().set("dfs.block.access.token.enable", true).set("dfs.encrypt.data.transfer", true).start();
+    assert_refused(&Client::of(&hdfs).connect(), "/a", ErrorKind::Retry, "encrypted transfer").await;
+}
+
+#[tokio::test]
+async fn an_absent_namenode_is_named() {
+    let port = free_port();
+    let store = Client { port, user: None, call_timeout: Duration::from_secs(1), site: Vec::new() }.connect();
+    let error = store.create("/a").await.err().unwrap().to_string();
+    assert!(error.contains(&format!("127.0.0.1:{port}: Connection refused")), "{error}");
+}
