@@ -36,12 +36,12 @@ pub async fn serve(
     serial: u32,
     greeting: Greeting,
 ) -> io::Result<()> {
-    server.send(output, &welcome(serial, greeting, input.is_zlib())).await?;
+    let welcome = welcome(serial, greeting, input.is_zlib());
     input.patience = greeting.patience;
 
     let (receipts, due) = mpsc::unbounded_channel();
     let credit = AtomicU64::new(MAX_OPEN_BATCHES);
-    // Once a channel has failed a batch, no later one may pass it.
+    // Also fires when a receipt fails, since only the goodbye can tell the sink of that.
     let ending = server.stop.child_token();
     let taking = async {
         match until(&ending, take(server, input, receipts, &credit)).await {
@@ -51,7 +51,10 @@ pub async fn serve(
             Some(Err(error)) => Err(error),
         }
     };
-    let acknowledging = acknowledge(server, output, due, &credit, greeting, &ending);
+    let acknowledging = async {
+        server.send(output, &welcome).await?;
+        acknowledge(server, output, due, &credit, greeting, &ending).await
+    };
     let (fault, declined_from) = tokio::try_join!(biased; taking, acknowledging)?;
 
     let mut goodbye = Vec::new();
