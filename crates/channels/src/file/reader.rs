@@ -3,7 +3,7 @@
 use super::record::{Head, Scanner, Step};
 use super::segment::Segment;
 use super::{DAMAGED_BATCHES, DAMAGED_EVENTS, Log, TAKE_ERRORS};
-use crate::ledger::Change;
+use crate::ledger::{Change, LogEnd};
 use crate::queue::{Entry, Origin};
 use crate::ranges::Ranges;
 use flumen_core::batch::Packed;
@@ -42,6 +42,7 @@ struct Found {
     reached: u64,
     events_reached: Option<u64>,
     lost: Vec<Lost>,
+    log_end: LogEnd,
 }
 
 struct Lost {
@@ -72,6 +73,7 @@ impl Reader {
             true => log.queue.env.blocking(find_first).await.unzip(),
             false => (None, Some(end.events)),
         };
+        let events_before = events_before.or((next_record == 0).then_some(0));
         let counted_events = events_before.unwrap_or(end.events);
         log.queue.update(|queue| queue.unread_events = end.events.saturating_sub(counted_events));
         Self { log, damaged_folder: home.join(DAMAGED_FOLDER), scanner, next_record, events_before, counted_events }
@@ -118,7 +120,8 @@ impl Reader {
             let (segment, end) = log.segments.holding(wanted, log.end.records);
             (segment.cloned(), end, log.end, finished)
         };
-        let mut found = Found { reached: self.next_record, events_reached: self.events_before, ..Found::default() };
+        let mut found =
+            Found { reached: self.next_record, events_reached: self.events_before, log_end, ..Found::default() };
         if let Some(segment) = segment.filter(|_| found.reached < end) {
             let (scanner, folder, name) = (self.scanner.take(), self.damaged_folder.clone(), segment.path.clone());
             let read = self.log.queue.env.blocking(move |disk| {
@@ -213,6 +216,7 @@ impl Found {
             return;
         }
         let records = finished.next_missing(self.reached)..record;
+        let events = events.or((record == self.log_end.records).then_some(self.log_end.events));
         if !records.is_empty() {
             let lost_events = events.zip(self.events_reached).map(|(after, before)| after.saturating_sub(before));
             self.lost.push(Lost { records, events: lost_events, copy });

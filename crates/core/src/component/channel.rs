@@ -12,7 +12,7 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 
 #[async_trait]
-pub trait ChannelSettings: Describe {
+pub trait ChannelSettings: Describe + std::any::Any {
     /// Whether the events in it outlive the process.
     fn is_durable(&self) -> bool;
     fn keep_alive(&self) -> Duration;

@@ -1,0 +1,96 @@
+//! Retrying, failing over, replicating and stopping.
+
+use super::*;
+use flumen_core::plan::{PlannedGroup, Processor};
+
+#[tokio::test]
+async fn a_sink_that_panics_is_restarted_and_gets_its_batch_again() {
+    let ((plan, targets), state) = (plan(&[0], &[]), tempfile::tempdir().unwrap());
+    targets[0].set(Some(('b', Fault::PanicOnce)));
+    let agent = Started::new(&plan, &[], &state).await;
+    agent.send(&["a1", "b1"]);
+    targets[0].wait_for(&["a1", "b1"]).await;
+    assert_eq!(agent.stats("k0").get(Metric("EventWriteFail")), 1);
+}
+
+#[tokio::test]
+async fn failover_moves_on_for_any_error_and_comes_back() {
+    let ((mut plan, targets), state) = (plan(&[0, 0], &[]), tempfile::tempdir().unwrap());
+    let longest_rest = Duration::from_millis(100);
+    plan.groups.push(PlannedGroup {
+        name: "g".into(),
+        sinks: vec![1, 0],
+        processor: Processor::Failover,
+        longest_rest,
+    });
+    let agent = Started::new(&plan, &[], &state).await;
+    agent.send(&["a1"]);
+    targets[1].wait_for(&["a1"]).await;
+
+    targets[1].set(Some(('b', Fault::Fail)));
+    agent.send(&["b1"]);
+    targets[0].wait_for(&["b1"]).await;
+    assert_eq!(agent.stats("k1").fault().unwrap().0, "the target is down");
+
+    targets[1].set(None);
+    until(|| {
+        agent.send(&["c"]);
+        agent.stats("k1").fault().is_none()
+    })
+    .await;
+    agent.send(&["d1"]);
+    until(|| targets[1].delivered().contains(&"d1".into())).await;
+}
+
+#[tokio::test]
+async fn a_full_required_channel_slows_the_source_and_repeats_nothing_in_the_other() {
+    let ((plan, targets), state) = (plan(&[0, 1], &[("capacity", "1")]), tempfile::tempdir().unwrap());
+    targets[1].set(Some(('a', Fault::Fail)));
+    let agent = Started::new(&plan, &[], &state).await;
+    let lines = ["a1", "a2", "a3", "a4", "a5"];
+    agent.send(&lines[..1]);
+    agent.wait_for("k1", "EventWriteFail", 5).await;
+    lines[1..].iter().for_each(|line| agent.send(&[line]));
+    until(|| agent.stats("r").activities().iter().any(|(what, _)| what == "waiting for room in c1")).await;
+    targets[1].set(None);
+    for target in targets {
+        target.wait_for(&lines).await;
+    }
+}
+
+#[tokio::test]
+async fn a_full_optional_channel_does_not_hold_the_source() {
+    let ((plan, targets), state) =
+        (plan(&[0, 1], &[("capacity", "1"), ("keep-alive", "1")]), tempfile::tempdir().unwrap());
+    targets[1].set(Some(('a', Fault::Fail)));
+    let agent = Started::new(&plan, &[1], &state).await;
+    agent.send(&["a"]);
+    agent.wait_for("k1", "EventWriteFail", 6).await;
+    (1..200).for_each(|_| agent.send(&["a"]));
+    targets[0].wait_for(&["a"; 200]).await;
+    assert!(agent.stats("r").get(Metric("OptionalChannelSkippedCount")) > 0);
+}
+
+#[tokio::test]
+async fn a_stop_drains_the_memory_channel() {
+    let ((plan, targets), state) = (plan(&[0], &[("capacity", "100000")]), tempfile::tempdir().unwrap());
+    targets[0].set(Some(('a', Fault::Fail)));
+    let agent = Started::new(&plan, &[], &state).await;
+    (0..500).for_each(|_| agent.send(&["a"; 100]));
+    agent.wait_for("r", "EventAcceptedCount", 50_000).await;
+    targets[0].set(None);
+    agent.stop().await;
+    assert_eq!(targets[0].delivered().len(), 50_000);
+}
+
+#[tokio::test]
+async fn with_a_dead_sink_a_stop_ends_at_its_deadline() {
+    let ((plan, targets), state) = (plan(&[0], &[]), tempfile::tempdir().unwrap());
+    targets[0].set(Some(('a', Fault::Fail)));
+    let started = Started::new(&plan, &[], &state).await;
+    started.send(&["a"]);
+    started.wait_for("k0", "EventWriteFail", 1).await;
+    let channel = started.stats("c0");
+    tokio::time::timeout(Duration::from_secs(60), started.agent.stop(Duration::from_millis(100))).await.unwrap();
+    assert_eq!(channel.get(Metric("ChannelSize")), 1);
+}

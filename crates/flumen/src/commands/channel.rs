@@ -1,0 +1,78 @@
+//! `flumen channel`
+
+use crate::configuration::AgentArgs;
+use flumen_agent::dead_letters::NOTE_PREFIX;
+use flumen_channels::{FileChannel, Report};
+use flumen_core::{Doing, Env, Error, Result};
+use std::any::Any;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Show what is queued
+    Show(Which),
+    /// Also read, check and unpack every queued batch. Exits 1 if any is damaged or missing
+    Verify(Which),
+}
+
+#[derive(clap::Args)]
+struct Which {
+    #[command(flatten)]
+    agent: AgentArgs,
+    /// The channel's name [default: each file channel]
+    channel: Option<String>,
+}
+
+pub fn run(Args { action }: Args) -> Result<ExitCode> {
+    let (Action::Show(which) | Action::Verify(which)) = &action;
+    let (plan, verify) = (which.agent.load()?.plan, matches!(action, Action::Verify(_)));
+    let named = plan.channels.iter().filter(|channel| which.channel.as_ref().is_none_or(|name| *name == channel.name));
+    let channels: Vec<_> = named
+        .filter_map(|channel| Some((&channel.name, (&*channel.settings as &dyn Any).downcast_ref::<FileChannel>()?)))
+        .collect();
+    if channels.is_empty() {
+        let name = which.channel.as_ref().map(|name| format!(" named {name}")).unwrap_or_default();
+        return Err(Error::retry(format_args!("agent {} has no file channel{name}", plan.agent)));
+    }
+    let mut is_sound = true;
+    for (name, channel) in channels {
+        let report = channel.inspect(&*Env::real().disk, verify).doing(|| format!("channel {name}"))?;
+        print(&mut io::stdout().lock(), name, &report, verify)?;
+        is_sound &= report.problems.is_empty();
+    }
+    Ok(if is_sound { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn print(out: &mut impl Write, name: &str, report: &Report, verified: bool) -> io::Result<()> {
+    writeln!(out, "channel {}", name.escape_debug())?;
+    let mut row = |what: &str, text: String| writeln!(out, "  {what:<11} {}", text.escape_debug());
+    row("queued", format!("{} events in {} batches", report.events, report.batches))?;
+    row("on disk", format!("{} bytes in {} files", report.disk_bytes, report.segments))?;
+    row("senders", format!("{} runs whose repeats are recognised", report.senders))?;
+    if report.batches_in_doubt > 0 {
+        row("in doubt", format!("{} batches may have reached the next tier", report.batches_in_doubt))?;
+    }
+    if report.torn_bytes > 0 {
+        row("torn end", format!("{} bytes that were never confirmed; the next start cuts them", report.torn_bytes))?;
+    }
+    for (sink, file) in report.unfinished_files.iter().filter(|(_, file)| !file.starts_with(NOTE_PREFIX)) {
+        row("unfinished", format!("{file} (sink {sink})"))?;
+    }
+    for copy in &report.set_aside {
+        row("set aside", copy.display().to_string())?;
+    }
+    for problem in &report.problems {
+        row("problem", problem.clone())?;
+    }
+    if verified && report.problems.is_empty() {
+        row("verified", "every queued batch is whole".into())?;
+    }
+    Ok(())
+}
