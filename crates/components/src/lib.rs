@@ -10,7 +10,11 @@ use flumen_core::component::{Catalog, Type};
 /// Every type that a configuration may name.
 pub fn catalog() -> Catalog {
     Catalog {
-        sources: vec![Type::source::<flumen_avro::AvroSource>(), Type::source::<sources::seq::Seq>()],
+        sources: vec![
+            Type::source::<flumen_avro::AvroSource>(),
+            Type::source::<sources::seq::Seq>(),
+            Type::source::<flumen_taildir::Taildir>(),
+        ],
         channels: vec![
             Type::channel::<flumen_channels::FileChannel>(),
             Type::channel::<flumen_channels::MemoryChannel>(),

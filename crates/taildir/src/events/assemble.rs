@@ -1,0 +1,241 @@
+//! The general way from bytes to events: lines, converted, unwrapped from a container's records, and joined.
+
+use super::container::{Origin, Record};
+use super::{Block, Charset, Former, Patience};
+use crate::settings::Format;
+use flumen_core::Batch;
+use flumen_core::batch::{EventHeaders, Span};
+use std::fmt::Write;
+
+/// The longest line ending, and a character more: only past that is a line surely too long.
+pub const ENDING_ROOM: usize = 8;
+
+pub struct Assembled {
+    pub batch: Batch,
+    /// How many bytes of the block it stands for.
+    pub len: usize,
+    pub splits: u64,
+}
+
+pub fn assemble(former: &Former, block: &Block, patience: Patience, enough: usize) -> Assembled {
+    let (charset, order_mark) = former.charset(block.head);
+    let mut at = if block.offset == 0 { order_mark.min(block.bytes.len()) } else { 0 };
+    let mut events = Assembler {
+        former,
+        bodies: Vec::with_capacity(block.bytes.len()),
+        events: Vec::new(),
+        partial: Vec::new(),
+        splits: 0,
+        complete: Progress::default(),
+        unwrapped: Progress::default(),
+        has_new_line: false,
+    };
+    let mut scratch = String::new();
+    while events.complete.len < enough
+        && let Some(line) = next_line(&block.bytes[at..], charset, former.max_len(), patience)
+    {
+        events.add(charset.decode(line.text, &mut scratch), at, line.is_split);
+        at += line.len;
+        events.passed(at);
+    }
+    let taken = match patience {
+        _ if events.complete.len >= enough => events.complete,
+        Patience::Events => events.complete,
+        Patience::Records => events.unwrapped,
+        Patience::Lines | Patience::None => {
+            events.end_partial_lines();
+            events.progress(if events.events.is_empty() { 0 } else { at })
+        }
+    };
+    events.into_batch(taken, block.offset, charset.converts())
+}
+
+struct Line<'a> {
+    text: &'a [u8],
+    /// With its ending.
+    len: usize,
+    is_split: bool,
+}
+
+fn next_line(rest: &[u8], charset: Charset, max_len: usize, patience: Patience) -> Option<Line<'_>> {
+    let near = &rest[..rest.len().min(max_len + ENDING_ROOM)];
+    let ending = match charset.line_end(near) {
+        Some(ending) => ending,
+        None if near.len() == max_len + ENDING_ROOM || patience == Patience::None && !near.is_empty() => {
+            near.len()..near.len()
+        }
+        None => return None,
+    };
+    Some(if ending.start > max_len {
+        let len = charset.split_point(rest, max_len);
+        Line { text: &rest[..len], len, is_split: true }
+    } else {
+        Line { text: &rest[..ending.start], len: ending.end, is_split: false }
+    })
+}
+
+struct Assembler<'a> {
+    former: &'a Former,
+    /// Each followed by a line feed.
+    bodies: Vec<u8>,
+    events: Vec<Event>,
+    /// At most one line of each stream, oldest first.
+    partial: Vec<Partial>,
+    splits: u64,
+    /// The latest place before which nothing that follows can change an event.
+    complete: Progress,
+    /// The latest place at which no partial line was open.
+    unwrapped: Progress,
+    /// Whether a line was added to the events since then.
+    has_new_line: bool,
+}
+
+struct Event {
+    body: Span,
+    offset: usize,
+    origin: Option<Origin>,
+    lines: u64,
+}
+
+struct Partial {
+    text: Vec<u8>,
+    offset: usize,
+    origin: Origin,
+}
+
+/// A place in the block, and what had been made by then.
+#[derive(Clone, Copy, Default)]
+struct Progress {
+    len: usize,
+    events: usize,
+    body_bytes: usize,
+    splits: u64,
+}
+
+impl Assembler<'_> {
+    fn progress(&self, len: usize) -> Progress {
+        Progress { len, events: self.events.len(), body_bytes: self.bodies.len(), splits: self.splits }
+    }
+
+    fn add(&mut self, line: &[u8], offset: usize, is_split: bool) {
+        let is_wrapped = self.former.settings.format == Format::Container;
+        match is_wrapped.then(|| Record::parse(line)).flatten() {
+            Some(record) => self.add_record(record, offset),
+            None => {
+                self.end_partial_lines();
+                self.add_line(line, offset, None);
+            }
+        }
+        self.splits += u64::from(is_split);
+    }
+
+    fn add_record(&mut self, Record { text, origin, is_partial }: Record, offset: usize) {
+        match self.partial.iter().position(|partial| partial.origin.stream == origin.stream) {
+            Some(open) => {
+                self.partial[open].text.extend_from_slice(&text);
+                if !is_partial {
+                    let line = self.partial.remove(open);
+                    self.add_line(&line.text, line.offset, Some(line.origin));
+                }
+            }
+            None if is_partial => self.partial.push(Partial { text: text.into_owned(), offset, origin }),
+            None => self.add_line(&text, offset, Some(origin)),
+        }
+    }
+
+    fn end_partial_lines(&mut self) {
+        for line in std::mem::take(&mut self.partial) {
+            self.add_line(&line.text, line.offset, Some(line.origin));
+        }
+    }
+
+    fn add_line(&mut self, mut line: &[u8], offset: usize, origin: Option<Origin>) {
+        let is_first = !std::mem::replace(&mut self.has_new_line, true);
+        if self.continues_event(line, origin) {
+            self.bodies.extend_from_slice(line);
+            let event = self.events.last_mut().expect("an event to continue");
+            (event.body.end, event.lines) = (self.bodies.len() as u32, event.lines + 1);
+            return self.bodies.push(b'\n');
+        }
+        if is_first {
+            self.complete = self.unwrapped;
+        }
+        // Converting or joining can make a line longer than it was in the file.
+        while line.len() > self.former.max_len() {
+            let piece;
+            (piece, line) = line.split_at(Charset::default().split_point(line, self.former.max_len()));
+            self.begin_event(piece, offset, origin);
+            self.splits += 1;
+        }
+        self.begin_event(line, offset, origin);
+    }
+
+    fn continues_event(&self, line: &[u8], origin: Option<Origin>) -> bool {
+        let settings = &self.former.settings;
+        let stream = |origin: Option<Origin>| origin.map(|origin| origin.stream);
+        let has_room = |event: &Event| {
+            stream(event.origin) == stream(origin)
+                && event.lines < settings.max_lines.get()
+                && event.body.range().len() + line.len() < self.former.max_len()
+        };
+        self.events.last().is_some_and(has_room)
+            && (settings.start_pattern.as_ref().is_some_and(|start| !start.is_match(line))
+                || settings.continue_pattern.as_ref().is_some_and(|continuation| continuation.is_match(line)))
+    }
+
+    fn begin_event(&mut self, line: &[u8], offset: usize, origin: Option<Origin>) {
+        let body = Span::from(self.bodies.len()..self.bodies.len() + line.len());
+        self.events.push(Event { body, offset, origin, lines: 1 });
+        self.bodies.extend_from_slice(line);
+        self.bodies.push(b'\n');
+    }
+
+    /// Notes that the lines up to here are added.
+    fn passed(&mut self, len: usize) {
+        if self.partial.is_empty() {
+            (self.unwrapped, self.has_new_line) = (self.progress(len), false);
+            if !self.former.is_multiline() {
+                self.complete = self.unwrapped;
+            }
+        }
+    }
+
+    fn into_batch(mut self, taken: Progress, block_offset: u64, may_have_grown: bool) -> Assembled {
+        self.events.truncate(taken.events);
+        self.bodies.truncate(taken.body_bytes);
+        if may_have_grown {
+            self.bodies.shrink_to_fit();
+        }
+        if let Some(last) = self.events.last_mut() {
+            last.body.end = taken.body_bytes as u32 - 1; // It may have been continued past the place.
+        }
+        let settings = &self.former.settings;
+        let mut batch = Batch::from_spans(self.bodies, self.events.iter().map(|event| event.body).collect());
+        if settings.byte_offset_header || settings.format == Format::Container {
+            let offset = settings.byte_offset_header.then_some(block_offset);
+            batch = batch.with_event_headers(headers(&self.events, offset));
+        }
+        Assembled { batch, len: taken.len, splits: taken.splits }
+    }
+}
+
+fn headers(events: &[Event], block_offset: Option<u64>) -> EventHeaders {
+    fn number(text: &mut String, number: impl std::fmt::Display) -> &str {
+        text.clear();
+        write!(text, "{number}").expect("writing to memory");
+        text
+    }
+    let mut headers = EventHeaders::default();
+    let (mut offset_text, mut time_text, mut previous) = (String::new(), String::new(), None);
+    for event in events {
+        if block_offset.is_none() && previous.replace(event.origin) == Some(event.origin) {
+            headers.repeat();
+            continue;
+        }
+        let offset = block_offset.map(|start| ("byteoffset", number(&mut offset_text, start + event.offset as u64)));
+        let stream = event.origin.map(|origin| ("stream", origin.stream.name()));
+        let time = event.origin.map(|origin| ("timestamp", number(&mut time_text, origin.time_ms)));
+        headers.push([offset, stream, time].into_iter().flatten());
+    }
+    headers
+}

@@ -1,0 +1,85 @@
+//! Flume's position file: imported when Flume wrote it last, and kept current so that Flume can take over again.
+
+use crate::positions::{Change, Positions};
+use flumen_core::journal::Journal;
+use flumen_core::stats::Stats;
+use flumen_core::{Doing, Env, Result};
+use serde::{Deserialize, Serialize};
+use std::io::ErrorKind;
+use std::path::PathBuf;
+use xxhash_rust::xxh3::xxh3_64;
+
+/// Flume refuses a file with any other key.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Entry {
+    pub inode: u64,
+    pub pos: u64,
+    pub file: String,
+}
+
+pub struct PositionFile {
+    path: PathBuf,
+    env: Env,
+    stats: Stats,
+    /// Of what the file surely holds.
+    checksum: u64,
+    /// A write that failed may yet turn up after a crash. It is tried again as it was, so that the journal needs to
+    /// know only two checksums.
+    failed: Option<Vec<u8>>,
+}
+
+impl PositionFile {
+    /// Also returns the entries, if someone else wrote them.
+    pub async fn open(env: &Env, stats: &Stats, path: PathBuf, ours: [u64; 2]) -> Result<(Self, Vec<Entry>)> {
+        let read = path.clone();
+        let text = match env.blocking(move |disk| disk.read(&read)).await {
+            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+            other => other.doing(|| format!("cannot read {}", path.display()))?,
+        };
+        let checksum = xxh3_64(&text);
+        let mut entries = Vec::new();
+        if !text.is_empty() && !ours.contains(&checksum) {
+            // Flume writes in place, so a crash cuts the list short. It then uses the entries that are whole.
+            let whole = memchr::memrchr(b'}', &text).map(|last| [&text[..=last], b"]"].concat());
+            match serde_json::from_slice(whole.as_ref().unwrap_or(&text)) {
+                Ok(found) => entries = found,
+                Err(error) => log::warn!(target: stats.label(), "ignoring {}: {error}", path.display()),
+            }
+        }
+        Ok((Self { path, env: env.clone(), stats: stats.clone(), checksum, failed: None }, entries))
+    }
+
+    /// Says that the file's present contents need no importing.
+    pub fn adopt(&self) -> Change {
+        Change::Exported([self.checksum; 2])
+    }
+
+    pub fn is_behind(&self) -> bool {
+        self.failed.is_some()
+    }
+
+    pub async fn export(&mut self, journal: &Journal<Positions>, entries: Vec<Entry>) {
+        if let Some(text) = self.failed.clone() {
+            self.write(text).await;
+        }
+        let encode = move || if entries.is_empty() { Vec::new() } else { serde_json::to_vec(&entries).expect("JSON") };
+        let text = self.env.blocking(move |_| encode()).await;
+        if !self.is_behind() && xxh3_64(&text) != self.checksum {
+            journal.append(Change::Exported([self.checksum, xxh3_64(&text)]));
+            journal.sync().await;
+            self.write(text).await;
+        }
+    }
+
+    async fn write(&mut self, text: Vec<u8>) {
+        let path = self.path.clone();
+        match self.env.blocking(move |disk| (disk.replace(&path, &text), text)).await {
+            (Ok(()), text) => (self.checksum, self.failed) = (xxh3_64(&text), None),
+            (Err(error), text) if self.failed.is_none() => {
+                log::warn!(target: self.stats.label(), "cannot update {}: {error}; tailing goes on", self.path.display());
+                self.failed = Some(text);
+            }
+            (Err(_), _) => {}
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! What the journal holds: how far each file was read, and what each unconfirmed id stands for.
+
+use crate::content::Mark;
+use bytes::Bytes;
+use flumen_core::id::{BatchId, Stamp};
+use flumen_core::journal::State;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+/// Of two generations of a file, the older has the lower number.
+pub type FileId = u64;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Positions {
+    /// The groups that are past their first start.
+    pub groups: Vec<String>,
+    /// Flume's position file has one of these checksums, unless someone else has written it.
+    pub exported: [u64; 2],
+    pub files: BTreeMap<FileId, Known>,
+    pub unconfirmed: BTreeMap<BatchId, Sent>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Known {
+    /// The path by which its group first named it. Headers come from this, so that renaming changes no event.
+    pub path: Name,
+    /// Where it really lies.
+    pub folder: Name,
+    /// The name that it and its other generations were written under.
+    pub base: Name,
+    /// Whether `path` is a link to `base`.
+    pub is_linked: bool,
+    pub inode: u64,
+    pub mark: Mark,
+    /// The most that it is known to hold.
+    pub len: u64,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Sent {
+    pub file: FileId,
+    /// For the log, should the file be forgotten first.
+    pub path: Name,
+    pub range: Range<u64>,
+    /// Of the bytes, and of the settings that made events of them.
+    pub checksum: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Change {
+    /// Flume has run since, so its position file is the truth.
+    Reset,
+    Groups(Vec<String>),
+    Exported([u64; 2]),
+    File(FileId, Known),
+    Forgot(FileId),
+    Read {
+        id: BatchId,
+        sent: Sent,
+        mark: Mark,
+        len: u64,
+    },
+    Replaced {
+        old: BatchId,
+        id: BatchId,
+        sent: Sent,
+    },
+    /// Confirmed, or given up.
+    Settled(BatchId),
+}
+
+impl State for Positions {
+    type Change = Change;
+    const VERSION: u32 = 1;
+
+    fn apply(&mut self, change: Change) {
+        match change {
+            Change::Reset => *self = Self::default(),
+            Change::Groups(groups) => self.groups = groups,
+            Change::Exported(checksums) => self.exported = checksums,
+            Change::File(file, known) => drop(self.files.insert(file, known)),
+            Change::Forgot(file) => drop(self.files.remove(&file)),
+            Change::Read { id, sent, mark, len } => {
+                if let Some(known) = self.files.get_mut(&sent.file) {
+                    (known.mark, known.len) = (mark, len);
+                }
+                self.unconfirmed.insert(id, sent);
+            }
+            Change::Replaced { old, id, sent } => {
+                self.unconfirmed.remove(&old);
+                self.unconfirmed.insert(id, sent);
+            }
+            Change::Settled(id) => drop(self.unconfirmed.remove(&id)),
+        }
+    }
+}
+
+impl Positions {
+    /// For a batch that is unconfirmed.
+    pub fn stamp(&self, id: BatchId) -> Stamp {
+        let lowest = self.unconfirmed.range(BatchId { number: 0, ..id }..=id).next();
+        Stamp { id, floor: lowest.map_or(id.number, |(lowest, _)| lowest.number) }
+    }
+
+    /// Where the first unconfirmed batch of each file begins.
+    pub fn unconfirmed_from(&self) -> BTreeMap<FileId, u64> {
+        let mut starts = BTreeMap::new();
+        for sent in self.unconfirmed.values() {
+            let start = starts.entry(sent.file).or_insert(u64::MAX);
+            *start = sent.range.start.min(*start);
+        }
+        starts
+    }
+}
+
+/// A path or file name, which need not be UTF-8. Clones share it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Name(Bytes);
+
+impl Name {
+    pub fn new(name: impl AsRef<OsStr>) -> Self {
+        Self(Bytes::copy_from_slice(name.as_ref().as_bytes()))
+    }
+}
+
+impl std::ops::Deref for Name {
+    type Target = Path;
+
+    fn deref(&self) -> &Path {
+        Path::new(OsStr::from_bytes(&self.0))
+    }
+}

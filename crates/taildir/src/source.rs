@@ -1,0 +1,196 @@
+//! The protocol. A batch is recorded in the journal, and offered only once that record is synced.
+
+use crate::position_file::{Entry, PositionFile};
+use crate::positions::{Change, Positions};
+use crate::settings::Taildir;
+use crate::tailer::{Hints, Tailer};
+use async_trait::async_trait;
+use flumen_core::component::{Context, Intake, Offer, Receipt, Source, Stop};
+use flumen_core::env::Lock;
+use flumen_core::id::BatchId;
+use flumen_core::journal::Journal;
+use flumen_core::limits::MIB;
+use flumen_core::{Batch, Doing, Env, Error, Result};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use futures_util::stream::{FuturesUnordered, StreamExt};
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::sync::mpsc::{self, Receiver, Sender, UnboundedReceiver, UnboundedSender};
+use tokio::time::{Instant, sleep_until, timeout};
+
+/// What one sync serves under load. One round is read and synced while the one before is offered.
+const ROUND_BYTES: usize = 3 * MIB;
+/// The least time between rounds that are not full, so that a chatty writer costs no sync for each line.
+const ROUND_GAP: Duration = Duration::from_millis(50);
+/// Writing Flume's position file costs more with each file, so it is done less often.
+const EXPORT_GAP_PER_FILE: Duration = Duration::from_micros(500);
+/// The journal tries a failing disk for ever, but starting and stopping must end.
+const DISK_PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct Tailing {
+    env: Env,
+    journal: Journal<Positions>,
+    tailer: Box<Tailer>,
+    position_file: PositionFile,
+    export_interval: Duration,
+    _lock: Lock,
+}
+
+struct Round {
+    synced: BoxFuture<'static, ()>,
+    batches: Vec<(BatchId, Batch)>,
+}
+
+impl Tailing {
+    pub async fn start(settings: Taildir, Context { env, stats, .. }: Context) -> Result<Self> {
+        stats.declare(crate::METRICS);
+        let path = settings.position_file.clone();
+        let lock = lock(&env, &settings).await?;
+        let journal = Journal::<Positions>::open(&env, &stats, path.with_added_extension("journal")).await?;
+        let exported = journal.state().exported;
+        let (position_file, imported) = PositionFile::open(&env, &stats, path.clone(), exported).await?;
+        if !imported.is_empty() {
+            log::info!(target: stats.label(), "taking over the positions in {}", path.display());
+            journal.append(Change::Reset);
+        }
+
+        let export_interval = settings.export_interval.0;
+        let mut tailer = Box::new(Tailer::new(settings, &env, stats, journal.state().clone(), imported));
+        let now = Instant::now();
+        tailer = env.blocking(move |disk| (tailer.first_look(disk, now), tailer).1).await;
+        tailer.take_changes().into_iter().for_each(|change| journal.append(change));
+        journal.append(position_file.adopt());
+        // From here on, a file that appears is new rather than history.
+        let _ = timeout(DISK_PATIENCE, journal.sync()).await;
+        Ok(Self { env, journal, tailer, position_file, export_interval, _lock: lock })
+    }
+}
+
+/// Several sources may keep their position files in one folder, so the lock is the file's own.
+async fn lock(env: &Env, settings: &Taildir) -> Result<Lock> {
+    let path = settings.position_file.clone();
+    env.blocking(move |disk| {
+        let folder = path.parent().expect("a file lies in a folder");
+        disk.create_folders(folder).doing(|| format!("cannot create {}", folder.display()))?;
+        let lock = disk.try_lock(&path.with_added_extension("lock"));
+        lock.doing(|| format!("cannot lock {}", path.display()))?
+            .ok_or_else(|| Error::retry(format_args!("{} is locked: another source is using it", path.display())))
+    })
+    .await
+}
+
+#[async_trait]
+impl Source for Tailing {
+    async fn run(self: Box<Self>, intake: Arc<dyn Intake>, stop: Stop) -> Result<()> {
+        let Self { env, journal, tailer, mut position_file, export_interval, _lock } = *self;
+        let (rounds, rounds_read) = mpsc::channel(1);
+        let (receipts, receipts_issued) = mpsc::unbounded_channel();
+        let (exports, mut exports_due) = mpsc::channel(1);
+        let reader = Reader { env: &env, journal: &journal, rounds, exports, export_interval };
+        let exporting = async {
+            while let Some(entries) = exports_due.recv().await {
+                position_file.export(&journal, entries).await;
+            }
+        };
+        let delivering = async {
+            let offering = stop.run_until_cancelled(offer(&journal, &*intake, rounds_read, receipts));
+            tokio::join!(reader.read(tailer, &stop), offering, confirm(&journal, receipts_issued)).0
+        };
+        // An export is never cancelled halfway while the disk works, or two writes of the file could overlap.
+        let overdue = async {
+            stop.cancelled().await;
+            tokio::time::sleep(DISK_PATIENCE).await;
+        };
+        let exporting = async {
+            tokio::select! { biased; () = exporting => true, () = overdue => false }
+        };
+        let (tailer, disk_works) = tokio::join!(delivering, exporting);
+        if disk_works {
+            let entries = tailer.confirmed_positions(&journal.state());
+            let saving = async {
+                position_file.export(&journal, entries).await;
+                journal.sync().await;
+            };
+            let _ = timeout(DISK_PATIENCE, saving).await;
+        }
+        Ok(())
+    }
+}
+
+struct Reader<'a> {
+    env: &'a Env,
+    journal: &'a Journal<Positions>,
+    rounds: Sender<Round>,
+    exports: Sender<Vec<Entry>>,
+    export_interval: Duration,
+}
+
+impl Reader<'_> {
+    /// While the channels are full it reads nothing, but still follows rotation and holds on to the files.
+    async fn read(self, mut tailer: Box<Tailer>, stop: &Stop) -> Box<Tailer> {
+        let mut hints = Hints::default();
+        let mut export_at = Instant::now();
+        while !stop.is_cancelled() {
+            tailer.gather_hints(&mut hints);
+            let (now, room) = (Instant::now(), self.rounds.try_reserve().ok());
+            let (bytes, given) = (if room.is_some() { ROUND_BYTES } else { 0 }, std::mem::take(&mut hints));
+            let batches;
+            (batches, tailer) = self.env.blocking(move |disk| (tailer.step(disk, now, given, bytes), tailer)).await;
+            tailer.take_changes().into_iter().for_each(|change| self.journal.append(change));
+            let rest_until = if batches.is_empty() { now + ROUND_GAP / 5 } else { now + ROUND_GAP };
+            if let Some(room) = room.filter(|_| !batches.is_empty()) {
+                room.send(Round { synced: self.journal.sync().boxed(), batches });
+            }
+            if now >= export_at
+                && let Ok(room) = self.exports.try_reserve()
+            {
+                let entries = tailer.confirmed_positions(&self.journal.state());
+                export_at = now + self.export_interval.max(EXPORT_GAP_PER_FILE * entries.len() as u32);
+                room.send(entries);
+            }
+            let (has_more, wake_at) = (tailer.has_more(), tailer.wake_at());
+            let woken = async {
+                sleep_until(rest_until).await;
+                let _ = tokio::time::timeout_at(wake_at, tailer.wait_for_hints(&mut hints)).await;
+            };
+            tokio::select! {
+                biased;
+                () = stop.cancelled() => {}
+                _ = self.rounds.reserve(), if has_more => {}
+                () = woken => {}
+            }
+        }
+        tailer
+    }
+}
+
+/// What is left unoffered at a stop is in the journal, and goes after the next start.
+async fn offer(
+    journal: &Journal<Positions>,
+    intake: &dyn Intake,
+    mut rounds: Receiver<Round>,
+    receipts: UnboundedSender<(BatchId, Receipt)>,
+) {
+    while let Some(Round { synced, batches }) = rounds.recv().await {
+        synced.await;
+        for (id, batch) in batches {
+            let stamp = Some(journal.state().stamp(id));
+            let receipt = intake.offer(Offer { events: batch.into(), stamp, awaited: false }).await;
+            let _ = receipts.send((id, receipt));
+        }
+    }
+}
+
+/// A confirmation needs no sync: if it is lost, the batch is offered again and dropped as a repeat.
+async fn confirm(journal: &Journal<Positions>, mut issued: UnboundedReceiver<(BatchId, Receipt)>) {
+    let mut receipts = FuturesUnordered::new();
+    loop {
+        tokio::select! {
+            biased;
+            Some((id, receipt)) = issued.recv() => receipts.push(receipt.map(move |result| result.map(|()| id))),
+            Some(result) = receipts.next() => result.into_iter().for_each(|id| journal.append(Change::Settled(id))),
+            else => return,
+        }
+    }
+}
