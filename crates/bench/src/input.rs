@@ -9,6 +9,8 @@ use flumen_testkit::{Checker, Format, Lines, Report, files_under};
 use tempfile::TempDir;
 use xxhash_rust::xxh3::xxh3_128;
 
+use crate::workload::BATCH;
+
 /// Finished files, in the page cache and outside every tailed folder.
 pub struct Input {
     pub warm_up: Files,
@@ -78,7 +80,8 @@ impl Input {
 
     fn generate(&mut self, count: usize, bytes: u64) -> Files {
         let line_bytes = self.format.line_bytes() as u64;
-        let each = bytes.div_ceil(line_bytes * count as u64);
+        // Whole batches, because Flume holds a partial one back for seconds.
+        let each = bytes.div_ceil(line_bytes * count as u64).next_multiple_of(BATCH);
         let first = self.numbered.len();
         self.numbered.extend((first..first + count).map(|stream| Lines::new(self.format, stream as u32)));
         let paths: Vec<_> = (first..first + count).map(|n| self.dir.path().join(format!("app-{n}.log"))).collect();

@@ -20,6 +20,7 @@ use workload::{System, Workload};
 
 /// Times one workload on flumen and on Flume, and checks every line. Files go under TMPDIR, and are removed.
 #[derive(Parser)]
+#[command(args_override_self = true)]
 struct Args {
     #[arg(value_enum, default_value_t = Workload::Main)]
     workload: Workload,

@@ -5,6 +5,9 @@ use std::path::Path;
 use clap::ValueEnum;
 use flumen_testkit::{Config, Format, free_port};
 
+/// The events in each batch of Flume tuned, which every other batch size divides.
+pub const BATCH: u64 = 10_000;
+
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Workload {
     /// The files in examples/: three collectors, an aggregator, and HDFS with one DataNode
@@ -82,17 +85,16 @@ impl Workload {
     }
 }
 
-/// Flume's avro source must be told of the compression. The other keys keep its sleeps out of the result.
+/// Flume's avro source must be told of the compression. The other key keeps taildir's sleeps out of the result.
 fn for_flume(config: Config) -> Config {
     if config.get("a1.sources.r1.type") == Some("avro") {
         config.set("a1.sources.r1.compression-type", "deflate")
     } else {
-        config.set("a1.sources.r1.maxBackoffSleep", 100).set("a1.channels.c1.keep-alive", 30)
+        config.set("a1.sources.r1.maxBackoffSleep", 100)
     }
 }
 
 fn tuned(config: Config, dir: &Path) -> Config {
-    const BATCH: u32 = 10_000;
     let mut config = config.set("a1.channels.c1.transactionCapacity", BATCH);
     if config.get("a1.sources.r1.type") == Some("TAILDIR") {
         config = config.set("a1.sources.r1.batchSize", BATCH);

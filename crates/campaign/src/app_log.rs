@@ -1,0 +1,132 @@
+//! An application that writes `app.log`, and the logrotate beside it. Rotated files are never deleted.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use fastrand::Rng;
+use flumen_testkit::{Config, Format, Lines};
+
+pub const FORMAT: Format = Format::Access;
+const STREAMS_PER_LOG: u32 = 1900;
+
+pub struct AppLog {
+    /// Lines a second.
+    pub rate: f64,
+    /// What was written to each file, the present one last.
+    pub written: Vec<Lines>,
+    folder: PathBuf,
+    position_file: PathBuf,
+    file: File,
+    /// The rest of a half-written line.
+    unwritten: Vec<u8>,
+    lines_due: f64,
+    was_truncated: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Rotation {
+    /// To a name that the collector's pattern matches.
+    RenameInPattern,
+    RenameOutOfPattern,
+    /// The copy's name is out of the pattern. The application waits meanwhile, so that it loses nothing itself.
+    CopyTruncate,
+}
+
+impl AppLog {
+    /// The log of the collector that `Config::collector(dir, ..)` configures.
+    pub fn new(dir: &Path, index: u32, rate: f64) -> AppLog {
+        let folder = Config::logs_dir(dir);
+        AppLog {
+            rate,
+            written: vec![Lines::new(FORMAT, index * STREAMS_PER_LOG)],
+            file: open(&folder),
+            folder,
+            position_file: dir.join("flume/taildir_position.json"),
+            unwritten: Vec::new(),
+            lines_due: 0.0,
+            was_truncated: false,
+        }
+    }
+
+    /// Writes what the rate asks for in `seconds`, and often stops within a line, as a buffered writer does.
+    pub fn advance(&mut self, seconds: f64, rng: &mut Rng) {
+        self.lines_due += self.rate * seconds;
+        let count = self.lines_due as u64;
+        self.lines_due = self.lines_due.fract();
+        if count > 0 {
+            let fresh = self.lines().take(count);
+            self.unwritten.extend(fresh);
+            self.write_all_but(if rng.bool() { rng.usize(..FORMAT.line_bytes()) } else { 0 });
+        }
+    }
+
+    /// Writes `count` whole lines at once.
+    pub fn burst(&mut self, count: u64) {
+        self.end_line();
+        let path = self.folder.join(NAME);
+        self.lines().append_to(path, count);
+    }
+
+    /// Writes one line, and returns it.
+    pub fn probe(&mut self) -> Vec<u8> {
+        let line = self.lines().take(1);
+        self.unwritten.extend(&line);
+        self.end_line();
+        line
+    }
+
+    pub fn end_line(&mut self) {
+        self.write_all_but(0);
+    }
+
+    /// Rotates as `wanted` if that is fair to the collector, otherwise within the pattern, and says which it did.
+    pub fn rotate(&mut self, wanted: Rotation) -> Rotation {
+        self.end_line();
+        let rotation = if self.may_leave_pattern() { wanted } else { Rotation::RenameInPattern };
+        let (path, number) = (self.folder.join(NAME), self.written.len());
+        let outside = self.folder.join(format!("{NAME}.{number}"));
+        let rotated = match rotation {
+            Rotation::RenameInPattern => fs::rename(path, self.folder.join(format!("app-{number}.log"))),
+            Rotation::RenameOutOfPattern => fs::rename(path, outside),
+            Rotation::CopyTruncate => fs::copy(path, outside).and_then(|_| self.file.set_len(0)),
+        };
+        rotated.expect("rotate the log");
+        self.file = open(&self.folder);
+        self.was_truncated = rotation == Rotation::CopyTruncate;
+        assert!(number < STREAMS_PER_LOG as usize, "too many rotations for one log");
+        let next = Lines::new(FORMAT, self.lines().stream() + 1);
+        self.written.push(next);
+        rotation
+    }
+
+    /// Whether a rotation would now be of the wanted kind, or never will be.
+    pub fn is_ready_to_rotate(&self) -> bool {
+        self.was_truncated || self.may_leave_pattern()
+    }
+
+    /// No tailer can know of a file that came and went out of its pattern while it was not looking. So a file may leave
+    /// only once the position file lists it, which proves nothing of an inode that has been truncated since.
+    fn may_leave_pattern(&self) -> bool {
+        let inode = self.file.metadata().expect("examine the log").ino();
+        let text = fs::read(&self.position_file).unwrap_or_default();
+        let positions: Vec<serde_json::Value> = serde_json::from_slice(&text).unwrap_or_default();
+        !self.was_truncated && positions.iter().any(|entry| entry["inode"] == inode && entry["pos"].as_u64() > Some(0))
+    }
+
+    fn lines(&mut self) -> &mut Lines {
+        self.written.last_mut().expect("there is always a present file")
+    }
+
+    fn write_all_but(&mut self, kept: usize) {
+        let end = self.unwritten.len() - kept;
+        self.file.write_all(self.unwritten.drain(..end).as_slice()).expect("write the log");
+    }
+}
+
+const NAME: &str = "app.log";
+
+fn open(folder: &Path) -> File {
+    File::options().create(true).append(true).open(folder.join(NAME)).expect("open the log")
+}
