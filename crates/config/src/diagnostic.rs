@@ -63,7 +63,8 @@ impl Display for Printable<'_> {
         self.0.chars().try_for_each(|character| {
             let is_unseen = character.is_control()
                 || (character.is_whitespace() && character != ' ')
-                || matches!(character, '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}');
+                || matches!(character, '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}')
+                || matches!(character, '\u{2060}'..='\u{2069}' | '\u{feff}');
             if is_unseen { write!(f, "{}", character.escape_default()) } else { f.write_char(character) }
         })
     }

@@ -7,8 +7,8 @@ fn the_settings_page_is_current() {
     let page = format!(
         "# Settings\n\n\
          <!-- Made from the `settings!` declarations by: {REWRITE} -->\n\n\
-         Every type and its keys. [configuration.md](configuration.md) has the file's syntax, and the keys that connect \
-         components.\n\n{}",
+         Every type and its keys. [configuration.md](configuration.md) has the file's syntax, and the keys that \
+         connect components.\n\n{}",
         flumen_config::reference(&flumen_components::catalog())
     );
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/settings.md");
