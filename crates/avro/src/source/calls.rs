@@ -92,7 +92,7 @@ impl Caller<'_> {
 
     async fn shake_hands(&mut self, request: Request<'_>) -> Response<'static> {
         let known = (request.client_hash == FLUME_1.hash).then(Protocol::flume);
-        let protocol = match request.client_text.map(<[u8]>::to_vec) {
+        let protocol = match request.client_text.filter(|text| !text.is_empty()).map(<[u8]>::to_vec) {
             Some(text) => Some(work(&self.server.env, true, move || Protocol::resolve(&text)).await),
             None => known,
         };

@@ -57,7 +57,7 @@ async fn deflate_is_recognised_and_answered_in_kind() {
     let mut source = world.source().await;
     let mut socket = world.dial().await;
     let (mut deflater, mut inflater) = (ZlibEncoder::new(vec![], Compression::default()), ZlibDecoder::new(vec![]));
-    for (handshake, response) in [("H 00 H 02 00", "00 00 00 00"), ("", "")] {
+    for (handshake, response) in [("H 02 00 H 02 00", "00 00 00 00"), ("", "")] {
         let body = vec![b'x'; 300_000];
         deflater.write_all(&pack(1, &[&hex(handshake), &append(&body)])).unwrap();
         deflater.flush().unwrap();
@@ -199,6 +199,21 @@ async fn bad_input_closes_its_own_connection_alone() {
     assert!(source.stats.fault().is_some());
     let (_newcomer, request) = (java_client(&world).await, append("fine"));
     assert_eq!(tokio::join!(call(&mut healthy, &request), source.confirm()).1.body(0), b"fine");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_zlib_bomb_is_cut_off_at_the_limit_of_a_call() {
+    let world = World::new();
+    let source = world.source().await;
+    let mut deflater = ZlibEncoder::new(vec![], Compression::fast());
+    deflater.write_all(&hex("00000001 00001000")).unwrap();
+    let frame = [hex("00100000"), vec![0; 1 << 20]].concat();
+    (0..129).for_each(|_| deflater.write_all(&frame).unwrap());
+    deflater.flush().unwrap();
+    let (mut socket, began) = (world.dial().await, Instant::now());
+    socket.write_all(deflater.get_ref()).await.unwrap();
+    assert_eq!(read_pack(&mut socket).await, None);
+    assert_eq!((source.stats.get(EVENT_READ_FAIL), began.elapsed().as_secs()), (1, 0));
 }
 
 #[tokio::test(start_paused = true)]
