@@ -1,0 +1,143 @@
+//! The flows that the campaign runs, and the trouble that each meets.
+
+use super::properties::Channel::{self, Either, File, Memory};
+use super::properties::{Files, Properties};
+use fastrand::Rng;
+
+pub struct Scenario {
+    pub name: &'static str,
+    pub(super) trouble: Trouble,
+    pub(super) flow: fn(&mut Rng) -> Flow,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Trouble {
+    /// Every host crashes again and again. The others come on top of this, unless they say otherwise.
+    Crashes,
+    Network,
+    /// The last two agents go down in turn.
+    InTurn,
+    /// One of the last two agents goes down, and is back only when all is delivered.
+    OneAway,
+    FullDisk,
+    FailingDisk,
+    BlockedFolder,
+}
+
+pub(super) struct Flow {
+    /// Senders come before their receivers.
+    pub agents: Vec<Properties>,
+    pub ends: Vec<End>,
+}
+
+/// Where every line must arrive: a folder of the output volume, on all hosts together.
+pub(super) struct End {
+    pub folder: &'static str,
+    pub files: Files,
+    pub copies: u32,
+    pub ordered: bool,
+}
+
+pub const SCENARIOS: &[Scenario] = &[
+    scenario("memory-file-roll", Trouble::Crashes, |rng| one_agent(rng, Memory, Files::FileRoll)),
+    scenario("memory-hdfs", Trouble::Crashes, |rng| one_agent(rng, Memory, Files::Hdfs)),
+    scenario("file-file-roll", Trouble::Crashes, |rng| one_agent(rng, File, Files::FileRoll)),
+    scenario("file-hdfs", Trouble::Crashes, |rng| one_agent(rng, File, Files::Hdfs)),
+    scenario("replicating", Trouble::Crashes, replicating),
+    scenario("several-sinks", Trouble::Crashes, several_sinks),
+    scenario("two-tiers", Trouble::Crashes, two_tiers),
+    scenario("three-tiers", Trouble::Crashes, three_tiers),
+    scenario("meeting-again", Trouble::Crashes, meeting_again),
+    scenario("network-faults", Trouble::Network, |rng| if rng.bool() { two_tiers(rng) } else { three_tiers(rng) }),
+    scenario("failover", Trouble::InTurn, |rng| group(rng, "failover", Either)),
+    scenario("load-balance", Trouble::InTurn, |rng| group(rng, "load_balance", Either)),
+    scenario("failover-one-away", Trouble::OneAway, |rng| group(rng, "failover", Memory)),
+    scenario("load-balance-one-away", Trouble::OneAway, |rng| group(rng, "load_balance", Memory)),
+    scenario("full-disk", Trouble::FullDisk, |rng| with_any_files(rng, File)),
+    scenario("failing-disk", Trouble::FailingDisk, |rng| with_any_files(rng, Either)),
+    scenario("blocked-folder", Trouble::BlockedFolder, blocked_folder),
+];
+
+const fn scenario(name: &'static str, trouble: Trouble, flow: fn(&mut Rng) -> Flow) -> Scenario {
+    Scenario { name, trouble, flow }
+}
+
+impl Scenario {
+    pub fn named(name: &str) -> Option<&'static Self> {
+        SCENARIOS.iter().find(|scenario| scenario.name == name)
+    }
+}
+
+fn collector(host: &'static str, rng: &mut Rng, channels: &[Channel]) -> Properties {
+    let logs = rng.usize(1..=2);
+    Properties::tailing(host, rng, logs, channels)
+}
+
+fn any_files(rng: &mut Rng) -> Files {
+    [Files::FileRoll, Files::Hdfs, Files::Hdfs][rng.usize(..3)]
+}
+
+fn once_in_order(folder: &'static str, files: Files) -> End {
+    End { folder, files, copies: 1, ordered: true }
+}
+
+fn one_agent(rng: &mut Rng, channel: Channel, files: Files) -> Flow {
+    let agent = collector("agent", rng, &[channel]).writing("c1", files, "all");
+    Flow { agents: vec![agent], ends: vec![once_in_order("all", files)] }
+}
+
+fn with_any_files(rng: &mut Rng, channel: Channel) -> Flow {
+    let files = any_files(rng);
+    one_agent(rng, channel, files)
+}
+
+fn replicating(rng: &mut Rng) -> Flow {
+    let (left, right) = (any_files(rng), any_files(rng));
+    let agent = collector("agent", rng, &[Either, Either]).writing("c1", left, "left").writing("c2", right, "right");
+    Flow { agents: vec![agent], ends: vec![once_in_order("left", left), once_in_order("right", right)] }
+}
+
+fn several_sinks(rng: &mut Rng) -> Flow {
+    let (files, mut agent) = (any_files(rng), collector("agent", rng, &[Either]));
+    for _ in 0..rng.u8(2..=3) {
+        agent = agent.writing("c1", files, ["all/shared", "all/other"][rng.usize(..2)]);
+    }
+    Flow { agents: vec![agent], ends: vec![End { ordered: false, ..once_in_order("all", files) }] }
+}
+
+/// Ends a flow with an aggregator that writes files.
+fn aggregated(rng: &mut Rng, mut agents: Vec<Properties>, copies: u32) -> Flow {
+    let files = any_files(rng);
+    agents.push(Properties::receiving("aggregator", rng, &[Either]).writing("c1", files, "all"));
+    Flow { agents, ends: vec![End { folder: "all", files, copies, ordered: copies == 1 }] }
+}
+
+fn two_tiers(rng: &mut Rng) -> Flow {
+    let hosts = &["collector-1", "collector-2"][..rng.usize(1..=2)];
+    let collectors = hosts.iter().map(|host| collector(host, rng, &[Either]).sending("c1", "aggregator")).collect();
+    aggregated(rng, collectors, 1)
+}
+
+fn three_tiers(rng: &mut Rng) -> Flow {
+    let first = collector("collector", rng, &[Either]).sending("c1", "relay");
+    let relay = Properties::receiving("relay", rng, &[Either]).sending("c1", "aggregator");
+    aggregated(rng, vec![first, relay], 1)
+}
+
+fn meeting_again(rng: &mut Rng) -> Flow {
+    let first = collector("collector", rng, &[Either, Either]).sending("c1", "aggregator").sending("c2", "aggregator");
+    aggregated(rng, vec![first], 2)
+}
+
+fn group(rng: &mut Rng, processor: &str, channel: Channel) -> Flow {
+    let (files, hosts) = (any_files(rng), ["aggregator-1", "aggregator-2"]);
+    let first = collector("collector", rng, &[Either]).sending("c1", hosts[0]).sending("c1", hosts[1]);
+    let mut agents = vec![first.grouped(processor)];
+    agents.extend(hosts.map(|host| Properties::receiving(host, rng, &[channel]).writing("c1", files, "all")));
+    Flow { agents, ends: vec![End { ordered: false, ..once_in_order("all", files) }] }
+}
+
+fn blocked_folder(rng: &mut Rng) -> Flow {
+    let agent = Properties::tailing("agent", rng, 2, &[Either]).writing("c1", Files::HdfsByLog, "all");
+    Flow { agents: vec![agent], ends: vec![once_in_order("all", Files::HdfsByLog)] }
+}
