@@ -15,6 +15,7 @@ pub fn catalog() -> Catalog {
             Type::source::<sources::seq::Seq>(),
             Type::source::<flumen_taildir::Taildir>(),
         ],
+        interceptors: vec![],
         channels: vec![
             Type::channel::<flumen_channels::FileChannel>(),
             Type::channel::<flumen_channels::MemoryChannel>(),

@@ -75,7 +75,8 @@ fn source(part: &mut Part, catalog: &Catalog, channels: &mut Channels) -> Option
     for &channel in required.iter().chain(&optional) {
         channels.compare_batch_size(channel, &*settings, &mut part.section);
     }
-    Some(PlannedSource { name: part.name.clone(), type_name, settings, required, optional })
+    let (interceptors, selector) = Default::default();
+    Some(PlannedSource { name: part.name.clone(), type_name, settings, required, optional, interceptors, selector })
 }
 
 fn optional_channels(part: &mut Part, fed: &[usize], channels: &Channels) -> Vec<usize> {

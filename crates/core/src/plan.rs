@@ -1,6 +1,7 @@
 //! A checked configuration of one agent: what the agent runs and `check` describes.
 
-use crate::component::{ChannelSettings, SinkSettings, SourceSettings};
+use crate::component::{ChannelSettings, InterceptorSettings, OnError, SinkSettings, SourceSettings};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,9 +20,39 @@ pub struct PlannedSource {
     pub name: String,
     pub type_name: &'static str,
     pub settings: Arc<dyn SourceSettings>,
-    /// The channels that must hold a batch before it is confirmed.
+    /// The channels that must hold their share of a batch before it is confirmed.
     pub required: Vec<usize>,
-    /// The channels that get a copy if they have room.
+    /// The channels that only ever get events if they have room.
+    pub optional: Vec<usize>,
+    pub interceptors: Vec<PlannedInterceptor>,
+    pub selector: Selector,
+}
+
+#[derive(Clone)]
+pub struct PlannedInterceptor {
+    pub name: String,
+    pub type_name: &'static str,
+    pub settings: Arc<dyn InterceptorSettings>,
+    pub on_error: OnError,
+    /// Its properties, by which the agent notices an edit. They may hold secrets.
+    pub properties: BTreeMap<String, String>,
+}
+
+/// Which of a source's channels get an event.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Selector {
+    /// All of them.
+    #[default]
+    Replicating,
+    /// Those that the value of a header is mapped to.
+    Multiplexing { header: String, routes: BTreeMap<String, Route>, default: Route },
+    /// One of them for each batch: the next in turn, or any.
+    LoadBalancing { is_random: bool },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Route {
+    pub required: Vec<usize>,
     pub optional: Vec<usize>,
 }
 

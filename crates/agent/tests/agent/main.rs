@@ -165,8 +165,8 @@ impl Started {
         let (feed, fed) = mpsc::unbounded_channel();
         let required = (0..plan.channels.len()).filter(|channel| !optional.contains(channel)).collect();
         let settings = Arc::new(Feed(Mutex::new(Some(fed))));
-        let source =
-            PlannedSource { name: "r".into(), type_name: "feed", settings, required, optional: optional.into() };
+        let (name, optional, interceptors, selector) = ("r".into(), optional.into(), Vec::new(), Default::default());
+        let source = PlannedSource { name, type_name: "feed", settings, required, optional, interceptors, selector };
         let options = Options { env: Env::real(), state_dir: state.path().into(), launch: Arc::default() };
         Self { agent: Agent::start(&Plan { sources: vec![source], ..plan.clone() }, options).await.unwrap(), feed }
     }

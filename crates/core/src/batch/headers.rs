@@ -79,6 +79,14 @@ impl EventHeaders {
         self.repeat_times(1);
     }
 
+    /// As `push`, but the event joins the run before it if that has the same headers.
+    pub(super) fn push_or_repeat(&mut self, headers: &[(&str, &str)]) {
+        match self.runs.len().checked_sub(1) {
+            Some(last) if self.of_run(last).eq(headers.iter().copied()) => self.repeat(),
+            _ => self.push(headers.iter().copied()),
+        }
+    }
+
     pub(super) fn repeat_times(&mut self, times: u32) {
         self.runs.last_mut().expect("an event to repeat").events_end += times;
     }
@@ -105,12 +113,20 @@ impl EventHeaders {
     }
 
     pub(super) fn iter(&self, event: usize) -> impl DoubleEndedIterator<Item = (&str, &str)> + ExactSizeIterator {
-        let run = self.run_of(event);
+        self.of_run(self.run_of(event))
+    }
+
+    fn of_run(&self, run: usize) -> impl DoubleEndedIterator<Item = (&str, &str)> + ExactSizeIterator {
         let pairs = self.runs.get(run).map_or(&[][..], |this| {
             let start = run.checked_sub(1).map_or(0, |before| self.runs[before].pairs_end);
             &self.pairs[start as usize..this.pairs_end as usize]
         });
         pairs.iter().map(|(name, value)| (&self.text[name.range()], &self.text[value.range()]))
+    }
+
+    /// Of all events, with repeats.
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+        self.pairs.iter().map(|(name, _)| &self.text[name.range()])
     }
 
     pub(super) fn get(&self, event: usize, name: &str) -> Option<&str> {

@@ -1,8 +1,10 @@
 //! The unit that everything is paid for: many events in one buffer.
 
+mod edit;
 mod headers;
 mod packed;
 
+pub use edit::Edit;
 pub use headers::{EventHeaders, Headers};
 pub use packed::{Codec, Packed};
 
@@ -98,6 +100,7 @@ impl Batch {
         &self.0.spans
     }
 
+    #[inline]
     pub fn body(&self, event: usize) -> &[u8] {
         &self.0.bytes[self.0.spans[event].range()]
     }

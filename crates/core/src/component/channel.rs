@@ -1,7 +1,8 @@
 use super::{Context, Delivery, Describe, NoteChange, Notebook};
+use crate::cipher::Cipher;
 use crate::env::Disk;
 use crate::fair::Turn;
-use crate::id::Stamp;
+use crate::id::{BatchId, Stamp};
 use crate::{Error, ErrorKind, Events, Result};
 use async_trait::async_trait;
 use std::path::{Path, PathBuf};
@@ -21,6 +22,11 @@ pub trait ChannelSettings: Describe + std::any::Any {
     fn dead_letter_capacity(&self) -> u64 {
         1 << 30
     }
+    /// What it encrypts events with, which then seals the dead letters of its sources and sinks too.
+    /// Called on a blocking thread. It may read local files.
+    fn cipher(&self) -> Result<Option<Arc<dyn Cipher>>> {
+        Ok(None)
+    }
     /// The folder of its ledger and dead letters, given its [`Context::state_dir`].
     fn home(&self, disk: &dyn Disk, state_dir: &Path) -> PathBuf;
 
@@ -32,9 +38,10 @@ pub trait ChannelSettings: Describe + std::any::Any {
 #[derive(Clone, Debug)]
 pub struct Offer {
     pub events: Events,
-    /// `None` from a sender that cannot replay. A memory channel confirms such a batch on arrival.
+    /// `None` from a sender that cannot replay. A memory channel confirms such a batch on arrival, unless it is
+    /// awaited: then it confirms once a sink has finished it.
     pub stamp: Option<Stamp>,
-    /// The sender will run out of credit unless it hears soon, so sinks should not put off their checkpoint.
+    /// The sender can do little more until it hears, so sinks should not put off their checkpoint.
     pub awaited: bool,
 }
 
@@ -45,6 +52,14 @@ pub trait Channel: Send + Sync {
     fn has_room(&self) -> bool;
     /// Takes the whole batch, whatever its size. A repeat is dropped, and confirmed when its original is.
     fn put(&self, offer: Offer) -> Receipt;
+    /// Whether `put` would drop a batch with this id as a repeat.
+    fn knows(&self, _id: BatchId) -> bool {
+        false
+    }
+    /// Whether it records the id of a batch without events. Only then is it offered such batches.
+    fn records_ids(&self) -> bool {
+        false
+    }
 
     /// Registers a sink. All are registered before any of them takes a batch.
     fn lender(&self, sink: &str, doubt_timeout: Duration) -> Arc<dyn Lender>;

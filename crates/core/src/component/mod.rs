@@ -1,10 +1,12 @@
 //! The contracts between the agent and its components, and the list from which a configuration picks them.
 
 mod channel;
+mod interceptor;
 mod sink;
 mod source;
 
 pub use channel::{Backlog, Channel, ChannelSettings, Lender, Loan, Offer, Receipt, Receipts, Ticket};
+pub use interceptor::{Interceptor, InterceptorSettings, OnError, Parts, Reason, Rejects, Traits};
 pub use sink::{Checkpoint, Delivery, Note, NoteChange, Notebook, Pace, SetAside, Sink, SinkPromise, SinkSettings};
 pub use source::{Intake, Source, SourcePromise, SourceSettings, Stop};
 
@@ -75,6 +77,12 @@ impl Type<dyn SourceSettings> {
     }
 }
 
+impl Type<dyn InterceptorSettings> {
+    pub fn interceptor<S: Settings + InterceptorSettings>() -> Self {
+        Self { spec: S::SPEC, read: |section| Some(Arc::new(S::read_checked(section)?)) }
+    }
+}
+
 impl Type<dyn ChannelSettings> {
     pub fn channel<S: Settings + ChannelSettings>() -> Self {
         Self { spec: S::SPEC, read: |section| Some(Arc::new(S::read_checked(section)?)) }
@@ -91,6 +99,7 @@ impl Type<dyn SinkSettings> {
 #[derive(Default)]
 pub struct Catalog {
     pub sources: Vec<Type<dyn SourceSettings>>,
+    pub interceptors: Vec<Type<dyn InterceptorSettings>>,
     pub channels: Vec<Type<dyn ChannelSettings>>,
     pub sinks: Vec<Type<dyn SinkSettings>>,
 }

@@ -8,6 +8,11 @@ use std::time::Duration;
 pub trait SourceSettings: Describe {
     fn promise(&self) -> SourcePromise;
 
+    /// Whether a sender that cannot replay is answered only once its events would survive a crash.
+    fn waits_for_sinks(&self) -> bool {
+        false
+    }
+
     /// Takes ports and locks, and loads state. An error here stops the agent.
     async fn start(&self, context: Context) -> Result<Box<dyn Source>>;
 }
@@ -36,8 +41,8 @@ pub type Stop = tokio_util::sync::CancellationToken;
 /// A source's way into its channels. It counts events received and accepted.
 #[async_trait]
 pub trait Intake: Send + Sync {
-    /// Waits until every required channel has room, then puts the batch into all of them at once. If it is cancelled,
-    /// none has it. Offers that are awaited one after another keep their order.
+    /// Waits for room, then takes the whole batch. If it is cancelled, no channel has any of it. Offers that are
+    /// awaited one after another keep their order.
     async fn offer(&self, offer: Offer) -> Receipt;
 
     /// How long a sender that has a time-out of its own should be kept waiting for room: the channels' `keep-alive`.

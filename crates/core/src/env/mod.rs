@@ -29,6 +29,10 @@ pub trait Machine: Send + Sync {
     fn random(&self) -> u64;
     /// The memory that the process may use: its cgroup's limit, or all there is.
     fn memory_bytes(&self) -> u64;
+    /// How many pieces of heavy work are worth running at once.
+    fn cores(&self) -> usize {
+        2
+    }
     /// Runs work that blocks or is heavy away from the async workers. It may go on if the caller is cancelled.
     async fn run_blocking(&self, work: Box<dyn FnOnce() + Send>);
 }

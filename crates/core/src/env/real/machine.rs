@@ -20,6 +20,10 @@ impl Machine for RealMachine {
         cgroup_limits().into_iter().fold(system.totalram * u64::from(system.mem_unit), u64::min)
     }
 
+    fn cores(&self) -> usize {
+        std::thread::available_parallelism().map_or(1, usize::from)
+    }
+
     async fn run_blocking(&self, work: Box<dyn FnOnce() + Send>) {
         match tokio::task::spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
             Ok(()) => {}

@@ -1,0 +1,367 @@
+//! Makes batches from batches, with no allocation per event.
+
+use super::{Batch, EventHeaders, Headers, Inner, Span, freeze};
+use std::convert::Infallible;
+use std::ops::Range;
+use std::sync::Arc;
+
+/// Builds a batch event by event. Each new event comes from one of the input, and starts with that one's headers.
+/// An input event may be used any number of times. Until a body is written, the result shares the input's buffer.
+///
+/// ```ignore
+/// let mut edit = Edit::new(&batch);
+/// for (event, body) in batch.bodies().enumerate() {
+///     edit.write(event, |out| out.extend(body.iter().rev()));
+///     edit.set_header("reversed", "true");
+/// }
+/// edit.finish()
+/// ```
+pub struct Edit {
+    input: Batch,
+    /// For each new event, the one that it comes from.
+    origins: Vec<u32>,
+    /// In `written` if there is one, and else in the input's buffer.
+    spans: Vec<Span>,
+    /// Bodies, each followed by a line feed.
+    written: Option<Vec<u8>>,
+    changes: Vec<HeaderChange>,
+    /// The names and values of `changes`.
+    text: String,
+}
+
+struct HeaderChange {
+    event: u32,
+    name: Span,
+    /// `None` removes the header.
+    value: Option<Span>,
+}
+
+impl Edit {
+    pub fn new(input: &Batch) -> Self {
+        let (origins, spans, changes, text) = Default::default();
+        Self { input: input.clone(), origins, spans, written: None, changes, text }
+    }
+
+    /// The events so far.
+    pub fn len(&self) -> usize {
+        self.spans.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.spans.is_empty()
+    }
+
+    /// Adds the event with its body as it is.
+    #[inline]
+    pub fn keep(&mut self, event: usize) {
+        self.add_span(event, self.input.0.spans[event]);
+    }
+
+    /// Adds an event whose body is this range of the event's body.
+    #[inline]
+    pub fn slice(&mut self, event: usize, range: Range<usize>) {
+        let body = self.input.0.spans[event].range();
+        assert!(range.start <= range.end && range.end <= body.len(), "a slice lies within its body");
+        self.add_span(event, (body.start + range.start..body.start + range.end).into());
+    }
+
+    /// Adds an event whose body is what `body` appends. The buffer holds earlier bodies, which must stay as they are.
+    #[inline]
+    pub fn write(&mut self, event: usize, body: impl FnOnce(&mut Vec<u8>)) {
+        let Ok(()) = self.try_write(event, |out| {
+            body(out);
+            Ok::<_, Infallible>(())
+        });
+    }
+
+    /// As [`Self::write`], but if `body` fails, nothing is added.
+    #[inline]
+    pub fn try_write<T, E>(&mut self, event: usize, body: impl FnOnce(&mut Vec<u8>) -> Result<T, E>) -> Result<T, E> {
+        let out = self.written.get_or_insert_with(|| copy_bodies(&self.input, &mut self.spans));
+        let start = out.len();
+        let result = body(out).inspect_err(|_| out.truncate(start))?;
+        self.spans.push((start..out.len()).into());
+        self.origins.push(event as u32);
+        out.push(b'\n');
+        Ok(result)
+    }
+
+    #[inline]
+    fn add_span(&mut self, event: usize, span: Span) {
+        self.origins.push(event as u32);
+        self.spans.push(match &mut self.written {
+            Some(out) => append(out, &self.input.0.bytes[span.range()]),
+            None => span,
+        });
+    }
+
+    /// Sets a header of the event that was added last.
+    #[inline]
+    pub fn set_header(&mut self, name: &str, value: &str) {
+        self.change_header(name, Some(value));
+    }
+
+    /// Removes a header from the event that was added last.
+    pub fn remove_header(&mut self, name: &str) {
+        self.change_header(name, None);
+    }
+
+    #[inline]
+    fn change_header(&mut self, name: &str, value: Option<&str>) {
+        let event = self.len().checked_sub(1).expect("an event to change") as u32;
+        let mut store = |text: &str| {
+            self.text.push_str(text);
+            Span::from(self.text.len() - text.len()..self.text.len())
+        };
+        self.changes.push(HeaderChange { event, name: store(name), value: value.map(store) });
+    }
+
+    pub fn finish(self) -> Batch {
+        let input = &*self.input.0;
+        let is_in_step = self.len() == input.spans.len() && (0..).zip(&self.origins).all(|(at, &from)| at == from);
+        let has_same_bodies = self.written.is_none() && self.spans == input.spans;
+        let (shared, own) = match is_in_step && self.changes.is_empty() {
+            true if has_same_bodies => return self.input,
+            true => (input.shared.clone(), input.own.clone()),
+            false => self.headers(),
+        };
+        let (bytes, buffer_bytes) = self.written.map_or_else(|| (input.bytes.clone(), input.buffer_bytes), freeze);
+        let is_lines = input.is_lines && has_same_bodies;
+        Batch(Arc::new(Inner { bytes, buffer_bytes, spans: self.spans, is_lines, shared, own }))
+    }
+
+    fn headers(&self) -> (Headers, EventHeaders) {
+        let Inner { shared, own, .. } = &*self.input.0;
+        let (mut shared, mut own) = (shared.clone(), own);
+        let none = EventHeaders::default();
+        // The lines of one file have that file's headers, which are then stored once.
+        if let (Some(&first), Some(&last)) = (self.origins.iter().min(), self.origins.iter().max())
+            && own.end_of_run(first as usize).is_some_and(|end| (last as usize) < end)
+        {
+            own.iter(first as usize).for_each(|(name, value)| shared.set(name, value));
+            own = &none;
+        }
+        if own.events() == 0 && self.changes.is_empty() {
+            return (shared, none);
+        }
+
+        // A shared header that some events lose becomes the others' own.
+        let text = |span: Span| &self.text[span.range()];
+        let is_removed = |name: &str| self.changes.iter().any(|it| it.value.is_none() && text(it.name) == name);
+        let (demoted, kept): (Vec<_>, Vec<_>) = shared.iter().partition(|(name, _)| is_removed(name));
+
+        let (mut new, mut pairs) = (EventHeaders::default(), Vec::new());
+        let (mut changes, mut unchanged_run) = (self.changes.iter().peekable(), 0..0);
+        for (event, origin) in (0..).zip(self.origins.iter().map(|&origin| origin as usize)) {
+            let is_changed = changes.peek().is_some_and(|change| change.event == event);
+            if !is_changed && unchanged_run.contains(&origin) {
+                new.repeat();
+                continue;
+            }
+            pairs.clear();
+            pairs.extend(demoted.iter().filter(|(name, _)| own.get(origin, name).is_none()));
+            pairs.extend(own.iter(origin));
+            while let Some(change) = changes.next_if(|change| change.event == event) {
+                pairs.retain(|pair: &(&str, &str)| pair.0 != text(change.name));
+                pairs.extend(change.value.map(|value| (text(change.name), text(value))));
+            }
+            new.push_or_repeat(&pairs);
+            unchanged_run = if is_changed { 0..0 } else { origin..own.end_of_run(origin).unwrap_or(usize::MAX) };
+        }
+        (if demoted.is_empty() { shared.clone() } else { kept.into_iter().collect() }, new)
+    }
+}
+
+/// Moves the bodies so far into a buffer of their own, with room for a batch somewhat larger than the input.
+#[cold]
+fn copy_bodies(input: &Batch, spans: &mut [Span]) -> Vec<u8> {
+    let Inner { bytes, spans: all, .. } = &*input.0;
+    let extent = all.first().zip(all.last()).map_or(0, |(first, last)| last.end.saturating_sub(first.start)) as usize;
+    let mut out = Vec::with_capacity(extent + extent / 2);
+    spans.iter_mut().for_each(|span| *span = append(&mut out, &bytes[span.range()]));
+    out
+}
+
+#[inline]
+fn append(out: &mut Vec<u8>, body: &[u8]) -> Span {
+    out.extend_from_slice(body);
+    out.push(b'\n');
+    (out.len() - 1 - body.len()..out.len() - 1).into()
+}
+
+/// Edits of a whole batch. None copies a body, but for [`Batch::compacted`].
+impl Batch {
+    /// The events for which `keep`, given their place and body, is true.
+    pub fn retain(&self, mut keep: impl FnMut(usize, &[u8]) -> bool) -> Self {
+        self.part((0..self.len()).filter(|&event| keep(event, self.body(event))))
+    }
+
+    /// These events, sharing this batch's buffer.
+    pub fn part(&self, events: impl IntoIterator<Item = usize>) -> Self {
+        let mut edit = Edit::new(self);
+        events.into_iter().for_each(|event| edit.keep(event));
+        edit.finish()
+    }
+
+    /// Sets a header on every event.
+    pub fn with_header(self, name: &str, value: &str) -> Self {
+        self.without_headers(|other| other == name).with_header_if_absent(name, value)
+    }
+
+    /// Sets a header on the events that lack it.
+    pub fn with_header_if_absent(mut self, name: &str, value: &str) -> Self {
+        if self.0.shared.get(name).is_none() {
+            Arc::make_mut(&mut self.0).shared.set(name, value);
+        }
+        self
+    }
+
+    /// Removes from every event the headers for whose name `remove` is true.
+    pub fn without_headers(mut self, mut remove: impl FnMut(&str) -> bool) -> Self {
+        if self.0.shared.iter().any(|(name, _)| remove(name)) {
+            let kept = self.0.shared.iter().filter(|(name, _)| !remove(name)).collect();
+            self = self.with_shared_headers(kept);
+        }
+        if self.0.own.names().any(&mut remove) {
+            let (mut own, mut pairs) = (EventHeaders::default(), Vec::new());
+            for run in self.header_runs() {
+                pairs.clear();
+                pairs.extend(self.0.own.iter(run.start).filter(|(name, _)| !remove(name)));
+                own.push_or_repeat(&pairs);
+                own.repeat_times(run.len() as u32 - 1);
+            }
+            self = self.with_event_headers(own);
+        }
+        self
+    }
+
+    /// Moves the bodies to a buffer of their own if they fill less than half of the one that they keep alive.
+    /// The agent does this once, when a batch has passed all interceptors.
+    pub fn compacted(mut self) -> Self {
+        let needed = self.body_bytes(0..self.len()) + self.len();
+        if needed < self.0.buffer_bytes / 2 {
+            let (inner, mut out) = (Arc::make_mut(&mut self.0), Vec::with_capacity(needed));
+            inner.spans.iter_mut().for_each(|span| *span = append(&mut out, &inner.bytes[span.range()]));
+            (inner.bytes, inner.buffer_bytes) = freeze(out);
+        }
+        self
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use fastrand::Rng;
+    use std::collections::BTreeMap;
+
+    type Event = (Vec<u8>, BTreeMap<String, String>);
+
+    fn events(batch: &Batch) -> Vec<Event> {
+        let event = |at| {
+            let headers: BTreeMap<_, _> = batch.headers(at).map(|(name, value)| (name.into(), value.into())).collect();
+            assert_eq!(headers.len(), batch.headers(at).count(), "a name appears twice");
+            (batch.body(at).to_vec(), headers)
+        };
+        (0..batch.len()).map(event).collect()
+    }
+
+    fn word(rng: &mut Rng) -> &'static str {
+        ["a", "b", "c"][rng.usize(..3)]
+    }
+
+    fn edit_at_random(rng: &mut Rng, batch: &Batch) -> (Batch, Vec<Event>) {
+        let (before, mut after, mut edit) = (events(batch), Vec::new(), Edit::new(batch));
+        let (kinds, is_in_step, most_changes) = (rng.u8(1..=4), rng.bool(), rng.usize(..4));
+        for step in 0..batch.len() {
+            let event = if is_in_step { step } else { rng.usize(..batch.len()) };
+            let (mut body, mut headers) = before[event].clone();
+            match rng.u8(..kinds) {
+                0 => edit.keep(event),
+                1 => {
+                    edit.slice(event, body.len() / 2..body.len());
+                    body.drain(..body.len() / 2);
+                }
+                2 => {
+                    body.push(b'!');
+                    edit.write(event, |out| out.extend(&body));
+                }
+                _ => {
+                    let failed = edit.try_write(event, |out| {
+                        out.push(b'?');
+                        Err::<(), _>(())
+                    });
+                    assert!(failed.is_err());
+                    continue;
+                }
+            }
+            for _ in 0..rng.usize(..=most_changes) {
+                let (name, value) = (word(rng), word(rng));
+                if rng.bool() {
+                    edit.set_header(name, value);
+                    headers.insert(name.into(), value.into());
+                } else {
+                    edit.remove_header(name);
+                    headers.remove(name);
+                }
+            }
+            after.push((body, headers));
+        }
+        (edit.finish(), after)
+    }
+
+    #[test]
+    fn any_edits_agree_with_plain_lists_and_maps() {
+        let mut rng = Rng::with_seed(1);
+        for _ in 0..2000 {
+            let mut batch = Batch::from_lines(b"one\n\nthree\nfour\nfive\n".to_vec());
+            for _ in 0..6 {
+                let (mut expected, name) = (events(&batch), word(&mut rng));
+                let headers = expected.iter_mut().map(|event| &mut event.1);
+                match rng.u8(..8) {
+                    0 => {
+                        headers.for_each(|headers| drop(headers.insert(name.into(), "all".into())));
+                        batch = batch.with_header(name, "all");
+                    }
+                    1 => {
+                        headers.for_each(|headers| _ = headers.entry(name.into()).or_insert("absent".into()));
+                        batch = batch.with_header_if_absent(name, "absent");
+                    }
+                    2 => {
+                        headers.for_each(|headers| drop(headers.remove(name)));
+                        batch = batch.without_headers(|other| other == name);
+                    }
+                    3 => {
+                        expected.retain(|event| event.0.len() % 2 == 0);
+                        batch = batch.retain(|_, body| body.len() % 2 == 0).compacted();
+                    }
+                    _ => (batch, expected) = edit_at_random(&mut rng, &batch),
+                }
+                assert_eq!(events(&batch), expected);
+                let lines: Vec<u8> = expected.iter().flat_map(|event| [&event.0[..], b"\n"].concat()).collect();
+                assert_eq!(batch.lines(0..batch.len()), lines);
+            }
+        }
+    }
+
+    #[test]
+    fn a_slice_shares_the_buffer_and_counts_all_of_it_until_it_is_compacted() {
+        let large = Batch::from_bodies([vec![b'x'; 100_000]]);
+        let mut edit = Edit::new(&large);
+        edit.slice(0, 10..20);
+        let slice = edit.finish();
+        assert_eq!(slice.body(0).as_ptr(), large.body(0)[10..].as_ptr());
+        assert!(slice.held_bytes() > 100_000);
+        assert!(slice.compacted().held_bytes() < 1000);
+    }
+
+    #[test]
+    fn neighbours_that_get_equal_headers_form_a_run() {
+        let batch = Batch::from_bodies(["a", "a", "b"]);
+        let mut edit = Edit::new(&batch);
+        for (event, value) in ["a", "a", "b"].into_iter().enumerate() {
+            edit.keep(event);
+            edit.set_header("first", value);
+        }
+        assert_eq!(edit.finish().header_runs().collect::<Vec<_>>(), [0..2, 2..3]);
+    }
+}
