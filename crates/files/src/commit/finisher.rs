@@ -60,6 +60,8 @@ enum Stage {
 pub enum State {
     /// Closed at its noted length.
     Closed,
+    /// As `Closed`, unless an earlier try has renamed it.
+    MaybeRenamed,
     /// Open or closed, of any length, or not there at all.
     Unknown,
     /// As `Unknown`, and a later checkpoint than the note's may have been lost.
@@ -178,13 +180,16 @@ impl Work {
                 }
                 return Ok(());
             }
-            State::Closed => {}
+            State::Closed | State::MaybeRenamed => {}
         }
-        *state = State::Closed;
-        match &note.rename_to {
-            Some(name) => self.rename(store, path, name.clone()).await,
-            None => Ok(()),
+        let must_be_there = std::mem::replace(state, State::MaybeRenamed) == State::Closed;
+        if let Some(name) = &note.rename_to
+            && self.rename(store, path, name.clone()).await? == Renamed::Gone
+            && must_be_there
+        {
+            log::warn!(target: self.stats.label(), "{path} was gone when it was to become {name}");
         }
+        Ok(())
     }
 
     async fn delete(&self, store: &dyn FileStore, path: &str) -> Result<bool> {
@@ -207,12 +212,14 @@ impl Work {
         Ok(())
     }
 
-    async fn rename(&self, store: &dyn FileStore, path: &str, mut name: Name) -> Result<()> {
+    async fn rename(&self, store: &dyn FileStore, path: &str, mut name: Name) -> Result<Renamed> {
         let _turn = self.renames.acquire().await;
-        while store.rename(path, &name.to_string()).await? == Renamed::NameTaken {
-            name.number += 1;
+        loop {
+            match store.rename(path, &name.to_string()).await? {
+                Renamed::NameTaken => name.number += 1,
+                outcome => return Ok(outcome),
+            }
         }
-        Ok(())
     }
 
     async fn publish_gauges(self: Arc<Self>) {
