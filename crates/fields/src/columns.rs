@@ -1,0 +1,240 @@
+//! Delimited columns, with optional CSV quoting.
+
+use flumen_core::settings::{Section, Value};
+use memchr::memmem;
+use std::ops::Range;
+
+/// How a line is parted into columns.
+#[derive(Clone, Debug)]
+pub struct Delimited {
+    delimiter: Box<[u8]>,
+    quote: Option<u8>,
+}
+
+impl Delimited {
+    pub fn new(delimiter: &Delimiter, quote: Option<Quote>) -> Self {
+        Self { delimiter: delimiter.0.as_bytes().into(), quote: quote.map(|quote| quote.0) }
+    }
+
+    pub fn delimiter(&self) -> &[u8] {
+        &self.delimiter
+    }
+
+    /// Replaces `columns` with where each column lies, its quotes and blanks included. An empty line has one column.
+    #[inline]
+    pub fn split(&self, line: &[u8], columns: &mut Vec<Range<usize>>) -> Result<(), &'static str> {
+        columns.clear();
+        if let Some(quote) = self.quote.filter(|&quote| memchr::memchr(quote, line).is_some()) {
+            return self.split_quoted(line, quote, columns);
+        }
+        let mut start = 0;
+        let mut cut = |at| {
+            columns.push(start..at);
+            start = at + self.delimiter.len();
+        };
+        match *self.delimiter {
+            [byte] => each_position(byte, line, &mut cut),
+            _ => memmem::find_iter(line, &self.delimiter).for_each(&mut cut),
+        }
+        cut(line.len());
+        Ok(())
+    }
+
+    fn split_quoted(&self, line: &[u8], quote: u8, columns: &mut Vec<Range<usize>>) -> Result<(), &'static str> {
+        let is_end = |at: usize| at == line.len() || line[at..].starts_with(&self.delimiter);
+        let skip_blanks = |from| (from..).find(|&at| is_end(at) || !line[at].is_ascii_whitespace()).unwrap_or(from);
+        let mut start = 0;
+        loop {
+            let mut at = skip_blanks(start);
+            if line.get(at) == Some(&quote) {
+                // A doubled quote reads as the end of one quoted stretch and the start of the next.
+                while line.get(at) == Some(&quote) {
+                    at += memchr::memchr(quote, &line[at + 1..]).ok_or("has a quote that is not closed")? + 2;
+                }
+                at = Some(skip_blanks(at)).filter(|&at| is_end(at)).ok_or("has text after a closing quote")?;
+            } else {
+                at = (at..).find(|&at| is_end(at)).unwrap_or(at);
+            }
+            columns.push(start..at);
+            if at == line.len() {
+                return Ok(());
+            }
+            start = at + self.delimiter.len();
+        }
+    }
+
+    /// What a column that [`Self::split`] found stands for: itself, or if it is quoted, what is within the quotes.
+    #[inline]
+    pub fn value<'a>(&self, column: &'a [u8], scratch: &'a mut Vec<u8>) -> &'a [u8] {
+        let Some(quote) = self.quote else { return column };
+        match column.trim_ascii() {
+            [first, within @ .., _] if *first == quote => {
+                scratch.clear();
+                let mut bytes = within.iter();
+                while let Some(&byte) = bytes.next() {
+                    scratch.push(byte);
+                    if byte == quote {
+                        bytes.next();
+                    }
+                }
+                scratch
+            }
+            _ => column,
+        }
+    }
+
+    /// Appends a value as a column, in quotes if there are quotes and it needs them.
+    pub fn write(&self, value: &[u8], out: &mut Vec<u8>) {
+        let is_special = |quote, byte: &u8| [quote, b'\n', b'\r'].contains(byte) || self.delimiter.contains(byte);
+        match self.quote.filter(|&quote| value.iter().any(|byte| is_special(quote, byte))) {
+            Some(quote) => {
+                out.push(quote);
+                value.iter().for_each(|&byte| out.extend(std::iter::repeat_n(byte, 1 + usize::from(byte == quote))));
+                out.push(quote);
+            }
+            None => out.extend_from_slice(value),
+        }
+    }
+}
+
+/// Columns are short, so one `memchr` for each costs more than this: a bit for each byte, made eight at a time.
+#[inline]
+fn each_position(byte: u8, line: &[u8], mut found: impl FnMut(usize)) {
+    const LOW: u64 = 0x7f7f_7f7f_7f7f_7f7f;
+    let bits_of = |word: [u8; 8]| {
+        let differs = u64::from_le_bytes(word) ^ u64::from_le_bytes([byte; 8]);
+        let equal = !(((differs & LOW) + LOW) | differs | LOW);
+        (equal >> 7).wrapping_mul(0x0102_0408_1020_4080) >> 56
+    };
+    for (number, block) in line.chunks(64).enumerate() {
+        let (words, rest) = block.as_chunks::<8>();
+        let mut bits = match line.last_chunk::<8>() {
+            _ if rest.is_empty() => 0,
+            Some(&last) => bits_of(last) >> (8 - rest.len()),
+            None => rest.iter().rfold(0, |bits, &other| bits << 1 | u64::from(other == byte)),
+        };
+        bits = words.iter().rfold(bits, |bits, &word| bits << 8 | bits_of(word));
+        while bits != 0 {
+            found(number * 64 + bits.trailing_zeros() as usize);
+            bits &= bits - 1;
+        }
+    }
+}
+
+/// What parts two columns or records. Never empty.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Delimiter(pub String);
+
+impl Value for Delimiter {
+    const EXPECTS: &'static str = "text, or tab, space, or a byte such as 0x01";
+
+    // A value loses the blanks and control characters at its ends, so those need names.
+    fn parse(text: &str, _: &Section) -> Result<Self, String> {
+        let byte = text.strip_prefix("0x").and_then(|hex| u8::from_str_radix(hex, 16).ok());
+        match (text.to_ascii_lowercase().as_str(), byte) {
+            ("", _) => Err(String::new()),
+            ("tab" | "\\t", _) => Ok(Self("\t".into())),
+            ("space", _) => Ok(Self(" ".into())),
+            (_, Some(byte)) if byte.is_ascii() => Ok(Self(char::from(byte).into())),
+            (_, Some(_)) => Err("the byte must be below 0x80".into()),
+            _ => Ok(Self(text.into())),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Quote(pub u8);
+
+impl Value for Quote {
+    const EXPECTS: &'static str = "a quotation mark, double or single";
+
+    fn parse(text: &str, _: &Section) -> Result<Self, String> {
+        match text.as_bytes() {
+            &[quote @ (b'"' | b'\'')] => Ok(Self(quote)),
+            _ => Err(String::new()),
+        }
+    }
+}
+
+/// A column's place. Users count from 1, and this from 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Column(pub usize);
+
+impl Value for Column {
+    const EXPECTS: &'static str = "a column's number, from 1 to 65535";
+
+    fn parse(text: &str, _: &Section) -> Result<Self, String> {
+        text.parse::<u16>()
+            .ok()
+            .and_then(|number| number.checked_sub(1))
+            .map(|at| Self(at.into()))
+            .ok_or_else(String::new)
+    }
+}
+
+/// Columns in the order given, with any repeats. Never empty.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ColumnList(pub Vec<Column>);
+
+impl Value for ColumnList {
+    const EXPECTS: &'static str = "column numbers from 1, or ranges such as 4-8, parted by blanks";
+
+    fn parse(text: &str, section: &Section) -> Result<Self, String> {
+        let mut columns = Vec::new();
+        for item in text.split([' ', '\t', ',']).filter(|item| !item.is_empty()) {
+            let (first, last) = item.split_once('-').unwrap_or((item, item));
+            let (first, last) = (Column::parse(first, section)?, Column::parse(last, section)?);
+            if first > last {
+                return Err("a range must run upwards".into());
+            }
+            columns.extend((first.0..=last.0).map(Column));
+        }
+        if columns.is_empty() { Err(String::new()) } else { Ok(Self(columns)) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use fastrand::Rng;
+
+    fn values(format: &Delimited, line: &[u8]) -> Result<Vec<Vec<u8>>, &'static str> {
+        let mut columns = Vec::new();
+        format.split(line, &mut columns)?;
+        Ok(columns.into_iter().map(|column| format.value(&line[column], &mut Vec::new()).to_vec()).collect())
+    }
+
+    #[test]
+    fn a_line_of_any_length_splits_at_each_delimiter() {
+        let (mut rng, format) = (Rng::with_seed(1), Delimited::new(&Delimiter("|".into()), None));
+        for len in (0..200).cycle().take(2000) {
+            let line: Vec<u8> = (0..len).map(|_| *rng.choice(b"|}{\xfc\0a").unwrap()).collect();
+            assert_eq!(values(&format, &line).unwrap(), line.split(|&byte| byte == b'|').collect::<Vec<_>>());
+        }
+    }
+
+    #[test]
+    fn written_values_read_back() {
+        let mut rng = Rng::with_seed(2);
+        for delimiter in [",", "\t", " ", "||", "|,"].repeat(400) {
+            let format = Delimited::new(&Delimiter(delimiter.into()), Some(Quote(b'"')));
+            let written: Vec<Vec<u8>> = (0..rng.usize(1..5))
+                .map(|_| (0..rng.usize(..5)).map(|_| *rng.choice(b"a,|\" \t\n").unwrap()).collect())
+                .collect();
+            let mut line = Vec::new();
+            for value in &written {
+                format.write(value, &mut line);
+                line.extend(format.delimiter());
+            }
+            assert_eq!(values(&format, &line[..line.len() - delimiter.len()]).unwrap(), written);
+        }
+    }
+
+    #[test]
+    fn quotes_count_only_at_the_start_of_a_column() {
+        let format = Delimited::new(&Delimiter(",".into()), Some(Quote(b'"')));
+        assert_eq!(values(&format, br#"5" disk, "a,b" ,"""#).unwrap(), [&b"5\" disk"[..], b"a,b", b""]);
+        assert_eq!(values(&format, br#"a,"b"#), Err("has a quote that is not closed"));
+        assert_eq!(values(&format, br#""a"b,c"#), Err("has text after a closing quote"));
+    }
+}

@@ -1,0 +1,11 @@
+//! Finds the columns of a delimited line and the fields of a JSON text, in place and without allocating.
+//!
+//! Errors complete "the event ...", and hold nothing of it.
+
+mod columns;
+mod json;
+mod json_path;
+
+pub use columns::{Column, ColumnList, Delimited, Delimiter, Quote};
+pub use json::{JsonField, JsonFinder, json_text, write_json_escaped};
+pub use json_path::JsonPath;
