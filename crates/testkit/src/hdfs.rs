@@ -1,24 +1,21 @@
 //! A real HDFS cluster, with one process per daemon.
 
 use std::fmt::Display;
-use std::fs::{self, File};
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
-use std::sync::Mutex;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
 
 use rustix::process::Signal;
-use tempfile::TempDir;
 
 use crate::files::natural_order;
-use crate::process::{read_log, server, show_log_if_panicking, signal};
-use crate::{Usage, free_ports, wait_until};
+use crate::process::{read_log, server, signal};
+use crate::supervisor::Supervisor;
+use crate::{Usage, free_ports};
 
 /// A cluster in a folder of its own. Its daemons are `namenode` (with HA: `nn1`, `nn2` and `journalnode`),
 /// `datanode1`, `datanode2` and so on, and `router`.
 pub struct Hdfs {
-    supervisor: Mutex<Child>,
-    dir: TempDir,
+    supervisor: Supervisor,
     base_port: u16,
     ha: bool,
 }
@@ -38,9 +35,6 @@ pub struct HdfsFile {
     pub length: u64,
 }
 
-/// The supervisor prints "ready" here each time that all daemons are up.
-const LOG: &str = "server.log";
-
 impl Hdfs {
     /// One NameNode and one DataNode.
     pub fn start() -> Hdfs {
@@ -53,7 +47,7 @@ impl Hdfs {
 
     /// Holds core-site.xml and hdfs-site.xml.
     pub fn conf_dir(&self) -> PathBuf {
-        self.dir.path().join("conf")
+        self.supervisor.dir().join("conf")
     }
 
     /// `fs.defaultFS`: `hdfs://127.0.0.1:PORT`, or `hdfs://ns` with HA.
@@ -72,8 +66,7 @@ impl Hdfs {
     }
 
     pub fn pid(&self, daemon: &str) -> u32 {
-        let text = fs::read_to_string(self.pid_file(daemon)).unwrap_or_else(|_| panic!("{daemon} is not running"));
-        text.trim().parse().expect("a process id")
+        self.supervisor.pid(daemon)
     }
 
     pub fn usage(&self, daemon: &str) -> Usage {
@@ -81,13 +74,12 @@ impl Hdfs {
     }
 
     pub fn log(&self, daemon: &str) -> String {
-        read_log(&self.dir.path().join(format!("{daemon}.log")))
+        self.supervisor.log(daemon)
     }
 
     /// kill -9. The daemon stays dead until [`Hdfs::restart_dead`].
     pub fn kill(&self, daemon: &str) {
-        signal(self.pid(daemon), Signal::KILL);
-        wait_until(&format!("{daemon} to end"), || !self.pid_file(daemon).exists());
+        self.supervisor.kill(daemon);
     }
 
     /// SIGSTOP.
@@ -102,9 +94,7 @@ impl Hdfs {
 
     /// Starts every killed daemon again, and waits until the cluster is out of safe mode.
     pub fn restart_dead(&self) {
-        let before = self.times_ready();
-        signal(self.supervisor.lock().unwrap().id(), Signal::HUP);
-        self.wait_until_ready(before);
+        self.supervisor.restart_dead();
     }
 
     /// Runs `hdfs dfs`, which must succeed, and returns its output.
@@ -126,7 +116,7 @@ impl Hdfs {
     /// `dfs`, `dfsadmin`, `fsck`, `haadmin` or `dfsrouteradmin`, for a caller that wants the status or the streams.
     pub fn command(&self, tool: &str) -> Command {
         let mut command = server();
-        command.arg("hdfs").arg(self.dir.path()).arg(tool);
+        command.arg("hdfs").arg(self.supervisor.dir()).arg(tool);
         command
     }
 
@@ -173,7 +163,7 @@ impl Hdfs {
 
     #[track_caller]
     fn stream(&self, tool: &str, args: &[&str], out: &mut impl Write) {
-        let errors = tempfile::NamedTempFile::new_in(self.dir.path()).expect("create a file for errors");
+        let errors = tempfile::NamedTempFile::new_in(self.supervisor.dir()).expect("create a file for errors");
         let mut command = self.command(tool);
         command.args(args).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(errors.reopen().expect("reopen it"));
         let mut child = command.spawn().expect("run Hadoop's client");
@@ -181,34 +171,6 @@ impl Hdfs {
         io::copy(&mut output, out).expect("copy the client's output");
         let status = child.wait().expect("wait for Hadoop's client");
         assert!(status.success(), "hdfs {tool} {:?}: {}", &args[..args.len().min(6)], read_log(errors.path()));
-    }
-
-    fn pid_file(&self, daemon: &str) -> PathBuf {
-        self.dir.path().join(format!("{daemon}.pid"))
-    }
-
-    fn times_ready(&self) -> usize {
-        read_log(&self.dir.path().join(LOG)).lines().filter(|line| *line == "ready").count()
-    }
-
-    fn wait_until_ready(&self, times_before: usize) {
-        wait_until("HDFS to be ready", || {
-            let exit = self.supervisor.lock().unwrap().try_wait().expect("poll the supervisor");
-            assert_eq!(exit, None, "HDFS did not start");
-            self.times_ready() > times_before
-        });
-    }
-}
-
-impl Drop for Hdfs {
-    fn drop(&mut self) {
-        let supervisor = self.supervisor.get_mut().unwrap_or_else(|poisoned| poisoned.into_inner());
-        // The daemons die with their supervisor.
-        let _ = supervisor.kill().and_then(|()| supervisor.wait());
-        let logs = fs::read_dir(self.dir.path()).into_iter().flatten().flatten().map(|entry| entry.path());
-        for log in logs.filter(|path| path.extension().is_some_and(|extension| extension == "log")) {
-            show_log_if_panicking(&format!("HDFS's {}", log.file_stem().map_or(&*log, Path::new).display()), &log, 8);
-        }
     }
 }
 
@@ -241,17 +203,9 @@ impl HdfsOptions {
     }
 
     pub fn start(self) -> Hdfs {
-        let dir = TempDir::with_prefix("flumen-hdfs-").expect("create the cluster's folder");
         let base_port = free_ports(10 + 3 * MAX_DATANODES);
-        let log = File::create(dir.path().join(LOG)).expect("create the log");
-        let mut command = server();
-        command.args(["run", "hdfs"]).arg(dir.path()).args(["--until-eof", &format!("--base-port={base_port}")]);
-        command.args(&self.args).envs(self.full_jvm.then_some(("FULL_JVM", "1")));
-        command.stdin(Stdio::piped()).stdout(log.try_clone().expect("share the log")).stderr(log);
-        let supervisor = Mutex::new(command.spawn().expect("run servers/server"));
-        let hdfs = Hdfs { supervisor, dir, base_port, ha: self.args.iter().any(|arg| arg == "--ha") };
-        hdfs.wait_until_ready(0);
-        hdfs
+        let supervisor = Supervisor::start("hdfs", base_port, &self.args, self.full_jvm);
+        Hdfs { supervisor, base_port, ha: self.args.iter().any(|arg| arg == "--ha") }
     }
 
     fn arg(mut self, arg: String) -> Self {

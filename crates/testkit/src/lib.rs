@@ -1,4 +1,4 @@
-//! Real processes for tests: flumen, Java Flume and HDFS on loopback, a faulty network, and numbered lines.
+//! Real processes for tests: flumen, Java Flume, HDFS and Kafka on loopback, a faulty network, and numbered lines.
 //!
 //! Everything here panics when it fails, as an assertion does: a missing server fails the test. Every process is killed
 //! when its handle is dropped, and shows the end of its log if the test is panicking.
@@ -24,6 +24,7 @@
 //! |---|---|
 //! | run flumen or Java Flume | [`Agent`], [`Config`] |
 //! | run HDFS, break it, and read it with Hadoop's client | [`Hdfs`] |
+//! | run a Kafka broker, and use it with Kafka's client | [`Kafka`] |
 //! | run any other program in Flume's or Hadoop's jars | [`server`] |
 //! | delay, cut, drop or balance connections | [`Proxy`] |
 //! | write input and check output | [`Lines`], [`Checker`], [`files_under`] |
@@ -34,10 +35,12 @@ mod checker;
 mod config;
 mod files;
 mod hdfs;
+mod kafka;
 mod lines;
 mod ports;
 mod process;
 mod proxy;
+mod supervisor;
 mod wait;
 
 pub use agent::{Agent, AgentOptions, Metrics};
@@ -45,6 +48,7 @@ pub use checker::{Checker, Report};
 pub use config::Config;
 pub use files::{files_under, read_folder};
 pub use hdfs::{Hdfs, HdfsFile, HdfsOptions};
+pub use kafka::{Kafka, KafkaOptions, KafkaRecord};
 pub use lines::{Format, Lines};
 pub use ports::{free_port, free_ports};
 pub use process::{Usage, server};
