@@ -107,7 +107,7 @@ impl Source for Tailing {
         };
         let (tailer, disk_works) = tokio::join!(delivering, exporting);
         if disk_works {
-            let entries = tailer.confirmed_positions(&journal.state());
+            let entries = tailer.confirmed_positions(&journal.state().unconfirmed_from());
             let saving = async {
                 position_file.export(&journal, entries).await;
                 journal.sync().await;
@@ -138,14 +138,17 @@ impl Reader<'_> {
             let batches;
             (batches, tailer) = self.env.blocking(move |disk| (tailer.step(disk, now, given, bytes), tailer)).await;
             tailer.take_changes().into_iter().for_each(|change| self.journal.append(change));
-            let rest_until = if batches.is_empty() { now + ROUND_GAP / 5 } else { now + ROUND_GAP };
+            let rest_until = if batches.is_empty() { now + ROUND_GAP / 2 } else { now + ROUND_GAP };
             if let Some(room) = room.filter(|_| !batches.is_empty()) {
                 room.send(Round { synced: self.journal.sync().boxed(), batches });
             }
             if now >= export_at
                 && let Ok(room) = self.exports.try_reserve()
             {
-                let entries = tailer.confirmed_positions(&self.journal.state());
+                let unconfirmed = self.journal.state().unconfirmed_from();
+                let entries;
+                (entries, tailer) =
+                    self.env.blocking(move |_| (tailer.confirmed_positions(&unconfirmed), tailer)).await;
                 export_at = now + self.export_interval.max(EXPORT_GAP_PER_FILE * entries.len() as u32);
                 room.send(entries);
             }

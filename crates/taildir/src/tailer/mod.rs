@@ -52,6 +52,8 @@ pub struct Tailer {
     max_open: usize,
     turns: Turns,
     poller: poll::Poller,
+    /// The real folder of the position file.
+    state_folder: Option<PathBuf>,
     /// Only during the first look.
     start: Option<Start>,
     changes: Vec<Change>,
@@ -116,8 +118,12 @@ impl Tail {
         self.name().map(|name| self.known.folder.join(name))
     }
 
+    fn is_live(&self) -> bool {
+        matches!(self.place, Place::Named { is_live: true, .. })
+    }
+
     fn is_finished(&self) -> bool {
-        self.replays.is_empty() && self.known.mark.position >= self.known.len
+        !self.is_unproved && self.replays.is_empty() && self.known.mark.position >= self.known.len
     }
 
     /// Returns whether it has changed.
@@ -153,6 +159,7 @@ impl Tailer {
             open: BTreeMap::new(),
             turns: Turns::default(),
             poller: poll::Poller::new(env.disk.watcher().ok(), now),
+            state_folder: None,
             start: Some(start),
             changes: Vec::new(),
         };
@@ -185,6 +192,7 @@ impl Tailer {
     /// Finds the files that are there at the start.
     pub fn first_look(&mut self, disk: &dyn Disk, now: Instant) {
         self.now = now;
+        self.state_folder = self.settings.position_file.parent().and_then(|folder| disk.real_path(folder).ok());
         self.find_folders(disk);
         for _ in 0..FIRST_LOOKS {
             let stale = self.folders.iter().filter(|(_, folder)| folder.is_stale).map(|(path, _)| path.clone());
@@ -199,6 +207,7 @@ impl Tailer {
         self.now = now;
         self.poll(disk, hints);
         let batches = self.read_round(disk, bytes);
+        std::mem::take(&mut self.poller.changed).into_iter().for_each(|file| self.hold(disk, file));
         self.stats.set(crate::FILES_TRACKED, self.tails.len() as u64);
         self.stats.set(crate::FILES_OPEN, self.open.len() as u64);
         batches
@@ -213,8 +222,7 @@ impl Tailer {
     }
 
     /// What Flume needs to take over: the files that it would match, and how far each is confirmed without a gap.
-    pub fn confirmed_positions(&self, positions: &Positions) -> Vec<Entry> {
-        let unconfirmed = positions.unconfirmed_from();
+    pub fn confirmed_positions(&self, unconfirmed: &BTreeMap<FileId, u64>) -> Vec<Entry> {
         let entry = |file: &FileId, tail: &Tail| {
             let follower = self.folders.get(&*tail.known.folder)?.follower(&self.groups, tail.name()?)?;
             let pos = tail.known.mark.position.min(unconfirmed.get(file).copied().unwrap_or(u64::MAX));

@@ -43,6 +43,8 @@ pub struct Poller {
     /// The groups' literal folders that were reported missing.
     missing: BTreeSet<PathBuf>,
     pub lively: BTreeMap<FileId, ()>,
+    /// Files that changed in this step.
+    pub changed: Vec<FileId>,
     /// Files to be read again though they do not change.
     pub alarms: BTreeSet<(Instant, FileId)>,
     /// Where each sweep goes on.
@@ -64,6 +66,7 @@ impl Poller {
             search_rests_until: now,
             missing: BTreeSet::new(),
             lively: BTreeMap::new(),
+            changed: Vec::new(),
             alarms: BTreeSet::new(),
             last_lively: None,
             last_file: None,
@@ -203,7 +206,7 @@ impl Tailer {
         let has_shrunk = tail.seen.is_some_and(|seen| found.len < seen.len);
         let was_quiet = tail.changed_at + RELIST <= self.now;
         if tail.see(found, self.now) {
-            tail.known.len = tail.known.len.max(found.len);
+            self.poller.changed.push(file);
             self.poller.lively.insert(file, ());
             if was_quiet { self.turns.push_front(tail.seat) } else { self.turns.push(tail.seat) }
         }

@@ -61,14 +61,32 @@ impl Tailer {
         batches
     }
 
-    fn take_turn(&mut self, disk: &dyn Disk, file: FileId) -> Option<(BatchId, Batch)> {
-        let tail = self.tails.get(&file)?;
-        let (seat, inode) = (tail.seat, tail.known.inode);
-        let content = match self.open.remove(&file) {
+    /// Opens a file that has changed and not had its turn, so that its new lines outlive a deletion, or are counted.
+    pub(super) fn hold(&mut self, disk: &dyn Disk, file: FileId) {
+        let is_unread = self.tails.get(&file).is_some_and(|tail| tail.is_unproved);
+        // A failure is met again at its turn.
+        let Some(Some(Ok(mut content))) = is_unread.then(|| self.take_content(disk, file)) else { return };
+        let tail = self.tail(file);
+        if !content.is_gzip() {
+            if content.metadata.inode != tail.known.inode || !content.bears(&tail.known.mark).unwrap_or(true) {
+                return self.doubt(file);
+            }
+            tail.known.len = content.metadata.len;
+        }
+        self.keep_open(file, content);
+    }
+
+    /// `None` if the file has neither a name nor a descriptor.
+    fn take_content(&mut self, disk: &dyn Disk, file: FileId) -> Option<io::Result<Content>> {
+        Some(match self.open.remove(&file) {
             Some(mut content) => content.refresh().map(|_| content),
-            None => Content::open(disk, &tail.path()?),
-        };
-        let outcome = content.and_then(|mut content| {
+            None => Content::open(disk, &self.tails[&file].path()?),
+        })
+    }
+
+    fn take_turn(&mut self, disk: &dyn Disk, file: FileId) -> Option<(BatchId, Batch)> {
+        let (seat, inode) = self.tails.get(&file).map(|tail| (tail.seat, tail.known.inode))?;
+        let outcome = self.take_content(disk, file)?.and_then(|mut content| {
             let outcome = match self.tail(file).replays.is_empty() {
                 _ if content.metadata.inode != inode => Outcome::Other,
                 true => self.read_new(file, &mut content)?,
@@ -113,18 +131,18 @@ impl Tailer {
     fn failed(&mut self, file: FileId, error: io::Error) -> Outcome {
         let tail = self.tail(file);
         let Some(path) = tail.path().filter(|_| error.kind() != io::ErrorKind::NotFound) else { return Outcome::Other };
-        if std::mem::replace(&mut tail.is_failing, true) {
-            let has_lasted = self.wait(file).since + GRACE <= self.now;
-            // A damaged gzipped file would be unpacked again at each try.
-            return if has_lasted {
-                Outcome::Idle(Some(self.now + 5 * RETRY))
-            } else {
-                Outcome::Paused(self.now + RETRY)
-            };
+        if !std::mem::replace(&mut tail.is_failing, true) {
+            self.wait(file).since = self.now;
+            self.report_failure(&path, &error);
         }
-        self.wait(file).since = self.now;
-        self.report_failure(&path, &error);
-        Outcome::Paused(self.now + RETRY)
+        match self.wait(file).since + GRACE > self.now {
+            // A damaged gzipped file stays so until it changes, and each try would unpack it again.
+            _ if matches!(error.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::InvalidData) => {
+                Outcome::Idle(None)
+            }
+            true => Outcome::Paused(self.now + RETRY),
+            false => Outcome::Idle(Some(self.now + RETRY)),
+        }
     }
 
     fn wait(&mut self, file: FileId) -> &mut Wait {
@@ -194,7 +212,7 @@ impl Tailer {
                 false => content.metadata.len,
             };
             if len == 0 {
-                tail.wait = None;
+                (tail.wait, tail.known.len) = (None, mark.position);
                 return Ok(Outcome::Idle(None));
             }
             let is_longest = wanted >= self.former.longest_block();
@@ -284,8 +302,7 @@ impl Tailer {
             }
             let tail = self.tail(file);
             tail.known.len = tail.known.len.min(hole);
-            let is_live = matches!(tail.place, Place::Named { is_live: true, .. });
-            return Ok(Outcome::Idle((is_live || before > 0).then_some(now + RETRY)));
+            return Ok(Outcome::Idle((tail.is_live() || before > 0).then_some(now + RETRY)));
         };
         let settles = &mut self.wait(file).settles;
         let (_, at) = *settles.insert(settles.filter(|settles| hole < settles.0).unwrap_or((len, now + HOLE_PATIENCE)));

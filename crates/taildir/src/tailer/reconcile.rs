@@ -9,19 +9,14 @@ use crate::rotation::{self, Label};
 use crate::settings::ReadRotated;
 use flumen_core::env::{Disk, Entry, FileKind};
 use flumen_core::limits::KIB;
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::Duration;
 
 /// How long files are remembered when their whole folder is gone, as it is while a file system is unmounted.
 const ABSENCE: Duration = Duration::from_secs(24 * 3600);
-
-/// Some file systems do not say what an entry is.
-pub fn is_file(entry: &Entry) -> bool {
-    matches!(entry.kind, FileKind::File | FileKind::Other)
-}
 
 impl Tailer {
     pub(super) fn reconcile(&mut self, disk: &dyn Disk, path: &Path) {
@@ -118,7 +113,19 @@ impl Tailer {
                 folder.is_stale = true;
             }
         }
-        Some(entries.into_iter().filter(is_file).map(|entry| (entry.name, entry.inode)).collect())
+        Some(self.listing(path, entries))
+    }
+
+    /// The files among a folder's entries, without the source's own.
+    pub(super) fn listing(&self, folder: &Path, entries: Vec<Entry>) -> Listing {
+        let own = self.settings.position_file.file_name().filter(|_| self.state_folder.as_deref() == Some(folder));
+        let is_own = |entry: &Entry| {
+            let ending = own.and_then(|own| entry.name.as_bytes().strip_prefix(own.as_bytes()));
+            ending.is_some_and(|ending| ending.is_empty() || ending.starts_with(b"."))
+        };
+        // Some file systems do not say what an entry is.
+        let files = entries.into_iter().filter(|entry| matches!(entry.kind, FileKind::File | FileKind::Other));
+        files.filter(|entry| !is_own(entry)).map(|entry| (entry.name, entry.inode)).collect()
     }
 
     fn drop_dead_links(&mut self, path: &Path, listing: &Listing) {
@@ -226,6 +233,9 @@ impl Tailer {
         folder.names.insert(sighting.name.clone(), file);
         let is_own_name = sighting.is_base() || tail.known.path.file_name() == Some(&sighting.name);
         let is_live = is_own_name && sighting.role.as_ref().is_some_and(|role| role.matches);
+        if !is_live && tail.is_live() {
+            tail.changed_at = self.now; // Its writer may not have moved on yet.
+        }
         tail.place = Place::Named { name: sighting.name.clone(), is_live };
         let is_zipped = rotation::unzipped(&sighting.name).is_some();
         if !is_zipped {
@@ -263,6 +273,7 @@ impl Tailer {
         match self.open.get(&file) {
             Some(content) if was_named => {
                 tail.see(content.metadata, now);
+                tail.changed_at = now;
                 tail.known.len = tail.known.len.max(content.metadata.len);
                 self.turns.owe(tail.seat, if content.is_gzip() { u64::MAX } else { content.metadata.len });
             }
@@ -288,18 +299,11 @@ impl Tailer {
     }
 }
 
-fn count(sighting: &Sighting) -> Option<u64> {
-    match sighting.role.as_ref()?.label {
-        Label::Count(count) => Some(count),
-        _ => None,
-    }
-}
-
 /// For each family, the number in the name of its youngest tracked generation that has one.
 fn newest_counts(sightings: &[Sighting]) -> BTreeMap<u64, u64> {
     let counted = sightings.iter().filter_map(|sighting| match sighting.verdict {
         Verdict::Same(file) | Verdict::Copy(file) | Verdict::ShortCopy(file) => {
-            Some((file, sighting.family, count(sighting)?))
+            Some((file, sighting.family, sighting.count()?))
         }
         _ => None,
     });
@@ -311,7 +315,7 @@ fn newest_counts(sightings: &[Sighting]) -> BTreeMap<u64, u64> {
 fn sort_by_age(new: &mut [Sighting], newest_counts: &BTreeMap<u64, u64>) {
     let mut sides = BTreeMap::<u64, BTreeSet<_>>::new();
     for sighting in new.iter() {
-        if let (Some(count), Some(newest)) = (count(sighting), newest_counts.get(&sighting.family)) {
+        if let (Some(count), Some(newest)) = (sighting.count(), newest_counts.get(&sighting.family)) {
             sides.entry(sighting.family).or_default().insert(count.cmp(newest));
         }
     }
@@ -322,6 +326,6 @@ fn sort_by_age(new: &mut [Sighting], newest_counts: &BTreeMap<u64, u64>) {
             Label::Count(_) => Label::None,
             label => label,
         };
-        (sighting.is_base(), label, sighting.metadata.modified_ns, Reverse(count(sighting)))
+        (sighting.is_base(), label, sighting.youth())
     });
 }

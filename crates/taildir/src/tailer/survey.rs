@@ -7,7 +7,7 @@ use super::folder::{Folder, Role, family};
 use super::{Place, Seen, Tail, Tailer};
 use crate::content::{Content, Mark, PRINT_BYTES, Print};
 use crate::positions::FileId;
-use crate::rotation;
+use crate::rotation::{self, Label};
 use crate::settings::ReadRotated;
 use flumen_core::env::{Disk, FileKind, Metadata};
 use std::cmp::Reverse;
@@ -81,6 +81,19 @@ impl Sighting {
         self.role.as_ref().is_some_and(|role| role.base == self.name)
     }
 
+    /// The number in a name like `app.log.3`.
+    pub fn count(&self) -> Option<u64> {
+        match self.role.as_ref()?.label {
+            Label::Count(count) => Some(count),
+            _ => None,
+        }
+    }
+
+    /// Lower for the older of two generations, as far as each tells by itself. Old ones are compressed first.
+    pub fn youth(&self) -> impl Ord + use<> {
+        (rotation::unzipped(&self.name).is_none(), self.metadata.modified_ns, Reverse(self.count()))
+    }
+
     fn is_new(&self) -> bool {
         matches!(self.verdict, Verdict::New)
     }
@@ -93,6 +106,7 @@ impl<'a> Survey<'a> {
         let mut sightings = survey.sight_changed_families();
         survey.match_inodes(&mut sightings);
         sightings.retain(|sighting| !sighting.is_new() || survey.wants(sighting));
+        survey.doubt_weak_matches(&mut sightings);
         survey.take_heads(&mut sightings);
         survey.hold_copies(&mut sightings);
         survey.match_contents(&mut sightings);
@@ -230,6 +244,27 @@ impl<'a> Survey<'a> {
         self.disk.metadata(&path).is_ok_and(|found| found.inode == tail.known.inode)
     }
 
+    /// A file that was truncated and has grown again may bear a weak mark by chance. Then a new copy bears it too, and
+    /// goes on differently.
+    fn doubt_weak_matches(&mut self, sightings: &mut [Sighting]) {
+        let mut copies = BTreeMap::<u64, Vec<usize>>::new();
+        for (at, copy) in sightings.iter().enumerate().filter(|(_, it)| it.is_new() && !it.is_base()) {
+            copies.entry(copy.family).or_default().push(at);
+        }
+        for at in 0..sightings.len() {
+            let live = &sightings[at];
+            let (Verdict::Same(file), Some(copies)) = (&live.verdict, copies.get(&live.family)) else { continue };
+            let is_its_past = |&copy: &usize| {
+                let copy = &sightings[copy];
+                self.bears(copy, &live.mark).unwrap_or(false) && !self.begins(copy, &live.name).unwrap_or(true)
+            };
+            if live.is_base() && live.mark.is_weak() && copies.iter().any(is_its_past) {
+                self.found.missing.insert(*file);
+                (sightings[at].mark, sightings[at].verdict) = (Mark::default(), Verdict::New);
+            }
+        }
+    }
+
     fn take_heads(&mut self, sightings: &mut [Sighting]) {
         for sighting in sightings.iter_mut().filter(|sighting| sighting.is_new()) {
             let is_being_zipped =
@@ -272,7 +307,7 @@ impl<'a> Survey<'a> {
     /// Whether all of one file is the start of another.
     fn begins(&self, copy: &Sighting, original: &OsStr) -> io::Result<bool> {
         let mut copy = self.open(copy)?;
-        let mark = copy.mark_at(copy.metadata.len)?;
+        let mark = copy.mark_at(copy.stated_len()?)?;
         Content::open(self.disk, &self.path.join(original))?.bears(&mark)
     }
 
@@ -285,7 +320,8 @@ impl<'a> Survey<'a> {
             by_head.entry(mark.head.len).or_default().entry(mark.head).or_default().push(file);
         }
         let mut new: Vec<_> = sightings.iter_mut().filter(|sighting| sighting.is_new()).collect();
-        new.sort_by_key(|sighting| (sighting.is_base(), sighting.metadata.modified_ns));
+        // A short mark may fit several generations. It was made in the oldest of those.
+        new.sort_by_key(|sighting| (sighting.is_base(), sighting.youth()));
         for may_be_short in [false, true] {
             for sighting in new.iter_mut().filter(|sighting| sighting.is_new()) {
                 if self.found.missing.is_empty() {
@@ -310,7 +346,7 @@ impl<'a> Survey<'a> {
         let alike = by_head.iter().filter_map(|(&len, files)| files.get(&Print::of(head.get(..len.into())?)));
         let alike = alike.flat_map(|files| files.iter().rev().take(MOST_TRIES));
         let mut alike: Vec<_> = alike.filter(|file| self.found.missing.contains(file)).map(|&f| self.tail(f)).collect();
-        alike.sort_by_key(|tail| Reverse(tail.known.mark.position));
+        alike.sort_by_key(|tail| (Reverse((tail.known.mark.position, tail.known.mark.head.len)), tail.seat.file));
         for tail in alike {
             let (file, mark) = (tail.seat.file, tail.known.mark);
             let is_kin = rotation::is_derived(&sighting.name, tail.known.base.as_os_str())
@@ -361,8 +397,7 @@ impl<'a> Survey<'a> {
 
     /// Finds the families in which a file came, went or was truncated during the survey.
     fn confirm(&mut self, sightings: &[Sighting]) {
-        let entries = self.disk.list(self.path).unwrap_or_default().into_iter();
-        let again: Listing = entries.filter(super::reconcile::is_file).map(|entry| (entry.name, entry.inode)).collect();
+        let again = self.tailer.listing(self.path, self.disk.list(self.path).unwrap_or_default());
         for (one, other) in [(self.listing, &again), (&again, self.listing)] {
             for (name, inode) in one.iter().filter(|(name, inode)| other.get(*name) != Some(inode)) {
                 self.found.unsettled.insert(self.family(name, self.role(name).as_ref()));
