@@ -17,7 +17,7 @@ const INFLATE_STEP_BYTES: usize = 16 * KIB;
 /// How much of a frame is budgeted before it has come, and for how long. A slower sender then goes on in small steps.
 const STEP_BYTES: usize = MIB;
 const LEASE: Duration = Duration::from_millis(250);
-const SLOW_STEP_BYTES: usize = 32 * KIB;
+const SMALL_STEP_BYTES: usize = 32 * KIB;
 /// While others wait for the budget, a sender may pause this long within a frame, and take this long over it.
 const LONGEST_STALL: Duration = Duration::from_secs(5);
 const LONGEST_FRAME: Duration = Duration::from_secs(60);
@@ -75,7 +75,9 @@ impl Input {
         let most_capacity = end.max(2 * frame.bytes.len());
         while frame.bytes.len() < end {
             self.wait(frame).await?;
-            let step_end = end.min(frame.bytes.len() + if frame.is_slow { SLOW_STEP_BYTES } else { STEP_BYTES });
+            // An unusually long frame must bring some bytes before it is believed.
+            let is_doubted = frame.is_slow || (frame.bytes.is_empty() && count > STEP_BYTES);
+            let step_end = end.min(frame.bytes.len() + if is_doubted { SMALL_STEP_BYTES } else { STEP_BYTES });
             self.budget.cover(&mut frame.share, step_end).await;
             if frame.bytes.capacity() < step_end {
                 let capacity = (2 * frame.bytes.capacity()).clamp(step_end, most_capacity);
@@ -84,6 +86,7 @@ impl Input {
             match timeout(LEASE, self.read_until_len(&mut frame.bytes, step_end)).await {
                 Ok(result) => result?,
                 Err(_) => {
+                    frame.bytes.shrink_to(2 * frame.bytes.len());
                     frame.share.shrink_to(frame.bytes.len());
                     frame.waited += LEASE;
                     frame.is_slow = true;

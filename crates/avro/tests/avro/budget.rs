@@ -66,10 +66,10 @@ async fn frames_that_together_or_alone_exceed_the_budget_all_pass() {
 #[tokio::test(start_paused = true)]
 async fn senders_that_stall_within_a_frame_do_not_hold_up_the_others() {
     // The first ones have announced much and sent little. The others have really filled the budget.
-    for (sent, longest_wait) in [(100, 1), (MIB - KIB, 6)] {
+    for (sent, longest_wait) in [(100, 1), (999 * KIB, 6)] {
         let world = World::new();
         let mut source = world.source().await;
-        let _stalled = senders(&world, 40, true, &batch_of(2 * MIB)[..sent]).await;
+        let _stalled = senders(&world, 40, true, &batch_of(1000 * KIB)[..sent]).await;
         pass(0.01).await;
         let (_healthy, began) = (senders(&world, 1, true, &batch_of(MIB)).await, Instant::now());
         assert_eq!(source.confirm().await.body(0).len(), MIB);
