@@ -43,7 +43,7 @@ impl Failure {
             || self.kind() == ErrorKind::Rejected
     }
 
-    pub fn from_server(mut self, address: &str) -> Self {
+    pub fn naming(mut self, address: &str) -> Self {
         if self.is_out_of_service() {
             let reason = if self.says("in state standby") { "it is the standby" } else { &self.message };
             self.message = format!("{address}: {reason}");

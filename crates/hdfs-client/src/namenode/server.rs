@@ -115,7 +115,7 @@ impl Server {
     }
 
     fn failed(&self, failure: Failure) -> Failure {
-        let failure = failure.from_server(&self.address);
+        let failure = failure.naming(&self.address);
         let mut health = self.health.lock();
         (health.serving, health.failure) = (false, Some(failure.clone()));
         failure

@@ -59,3 +59,20 @@ async fn an_absent_namenode_is_named() {
     let error = store.create("/a").await.err().unwrap().to_string();
     assert!(error.contains(&format!("127.0.0.1:{port}: Connection refused")), "{error}");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "slow: starts a cluster of its own"]
+async fn an_encryption_zone_is_refused_and_stays_empty() {
+    let run = |args: &[&str]| {
+        let output = server().args(["java", "hdfs"]).args(args).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+    };
+    let folder = tempfile::tempdir().unwrap();
+    let keys = format!("jceks://file{}/keys.jceks", folder.path().display());
+    run(&["org.apache.hadoop.crypto.key.KeyShell", "create", "key", "-provider", &keys]);
+    let hdfs = Hdfs::options().set("hadoop.security.key.provider.path", &keys).start();
+    hdfs.dfs(&["-mkdir", "/zone"]);
+    let admin = "org.apache.hadoop.hdfs.tools.CryptoAdmin";
+    run(&[admin, "-fs", &hdfs.url(), "-createZone", "-keyName", "key", "-path", "/zone"]);
+    assert_refused(&Client::of(&hdfs).connect(), "/zone/a", ErrorKind::Folder, "encryption zone").await;
+}
