@@ -1,0 +1,1 @@
+//! The key file, sealed values and the encrypt interceptor.
