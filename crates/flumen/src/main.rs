@@ -1,5 +1,6 @@
 //! The command line.
 
+mod allocator;
 mod commands;
 mod configuration;
 mod flume_ng;
@@ -8,9 +9,6 @@ mod monitoring;
 
 use clap::Parser;
 use std::process::ExitCode;
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -22,6 +20,7 @@ struct CommandLine {
 }
 
 fn main() -> ExitCode {
+    allocator::tune();
     let CommandLine { command, log } = CommandLine::parse_from(flume_ng::translate(std::env::args_os()));
     log.install();
     let code = command.run().unwrap_or_else(|error| {
