@@ -5,9 +5,6 @@ use flumen_simulator::campaign::{self, MUTATIONS, Report, SCENARIOS, Scenario};
 use log::LevelFilter;
 use std::process::ExitCode;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// A scenario ends early after so many failures.
 const MOST_FAILURES: usize = 10;
 
