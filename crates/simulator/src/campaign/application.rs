@@ -103,8 +103,8 @@ impl<'a> Application<'a> {
 
     async fn rotate(&mut self) -> io::Result<()> {
         self.delete_delivered()?;
-        // A file that comes and goes while the agent is down, and ends outside the pattern, is not the agent's to read.
-        if self.rotation != Rotation::RenameWithinPattern && !self.has_been_seen() {
+        // What lies outside the pattern at the agent's first start is history, and not the agent's to read.
+        if self.rotation != Rotation::RenameWithinPattern && self.rotations == 0 && !self.has_been_seen() {
             return Ok(());
         }
         self.rotations += 1;

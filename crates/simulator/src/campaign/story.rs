@@ -247,6 +247,8 @@ impl Story<'_> {
     async fn settle_and_compare(&self, allowed_repeats: u64, linger: Duration) -> Tally {
         log::info!(target: "simulator", "settling");
         let lives = self.start_all().await;
+        // Until recovery has cut them, files still show lines that no checkpoint covers.
+        sleep(Duration::from_secs(1)).await;
         self.wait_for_lines("after the faults", |_| true).await;
         sleep(linger).await;
         for life in lives {
