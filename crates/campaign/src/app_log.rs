@@ -2,7 +2,6 @@
 
 use std::fs::{self, File};
 use std::io::Write;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use fastrand::Rng;
@@ -17,12 +16,10 @@ pub struct AppLog {
     /// What was written to each file, the present one last.
     pub written: Vec<Lines>,
     folder: PathBuf,
-    position_file: PathBuf,
     file: File,
     /// The rest of a half-written line.
     unwritten: Vec<u8>,
     lines_due: f64,
-    was_truncated: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,10 +40,8 @@ impl AppLog {
             written: vec![Lines::new(FORMAT, index * STREAMS_PER_LOG)],
             file: open(&folder),
             folder,
-            position_file: dir.join("flume/taildir_position.json"),
             unwritten: Vec::new(),
             lines_due: 0.0,
-            was_truncated: false,
         }
     }
 
@@ -81,10 +76,8 @@ impl AppLog {
         self.write_all_but(0);
     }
 
-    /// Rotates as `wanted` if that is fair to the collector, otherwise within the pattern, and says which it did.
-    pub fn rotate(&mut self, wanted: Rotation) -> Rotation {
+    pub fn rotate(&mut self, rotation: Rotation) {
         self.end_line();
-        let rotation = if self.may_leave_pattern() { wanted } else { Rotation::RenameInPattern };
         let (path, number) = (self.folder.join(NAME), self.written.len());
         let outside = self.folder.join(format!("{NAME}.{number}"));
         let rotated = match rotation {
@@ -94,25 +87,9 @@ impl AppLog {
         };
         rotated.expect("rotate the log");
         self.file = open(&self.folder);
-        self.was_truncated = rotation == Rotation::CopyTruncate;
         assert!(number < STREAMS_PER_LOG as usize, "too many rotations for one log");
         let next = Lines::new(FORMAT, self.lines().stream() + 1);
         self.written.push(next);
-        rotation
-    }
-
-    /// Whether a rotation would now be of the wanted kind, or never will be.
-    pub fn is_ready_to_rotate(&self) -> bool {
-        self.was_truncated || self.may_leave_pattern()
-    }
-
-    /// No tailer can know of a file that came and went out of its pattern while it was not looking. So a file may leave
-    /// only once the position file lists it, which proves nothing of an inode that has been truncated since.
-    fn may_leave_pattern(&self) -> bool {
-        let inode = self.file.metadata().expect("examine the log").ino();
-        let text = fs::read(&self.position_file).unwrap_or_default();
-        let positions: Vec<serde_json::Value> = serde_json::from_slice(&text).unwrap_or_default();
-        !self.was_truncated && positions.iter().any(|entry| entry["inode"] == inode && entry["pos"].as_u64() > Some(0))
     }
 
     fn lines(&mut self) -> &mut Lines {

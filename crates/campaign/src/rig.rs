@@ -111,7 +111,7 @@ impl Rig {
         self.written().map(Lines::count).sum::<u64>() * FORMAT.line_bytes() as u64
     }
 
-    /// Ends the writing, and waits until the output has all its bytes or has stalled, and no channel holds more.
+    /// Ends the writing, and waits until the output has all its bytes or has stalled, and no agent has work left.
     pub fn drain(&mut self, output: &Output) {
         self.logs.iter_mut().for_each(AppLog::end_line);
         let (mut most, mut grew) = (0, Instant::now());
@@ -127,7 +127,7 @@ impl Rig {
         holds_within(STALL, || {
             let before = self.counters();
             sleep(Duration::from_secs(1));
-            before == self.counters() && before.iter().all(|&(held, _)| held == 0)
+            before == self.counters() && before.iter().all(|&(held, _)| held == 0) && !self.is_recovering()
         });
     }
 
@@ -172,6 +172,10 @@ impl Rig {
     fn counters(&self) -> Vec<(u64, u64)> {
         let metrics = self.collectors.iter().chain(&self.tiers).map(Agent::metrics);
         metrics.map(|m| (m.get("CHANNEL.c1", "ChannelSize"), m.get("SOURCE.r1", "EventReceivedCount"))).collect()
+    }
+
+    fn is_recovering(&self) -> bool {
+        self.tiers.iter().any(|agent| agent.metrics().find("SINK.k1", "FinishingFileCount") > Some(0))
     }
 
     fn agents(&mut self) -> impl Iterator<Item = &mut Agent> {

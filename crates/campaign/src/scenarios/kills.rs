@@ -37,8 +37,8 @@ pub(super) fn onto_hdfs(setup: &Setup) -> Outcome {
     main_job(setup, setup.scaled(KILLS), true)
 }
 
-/// The two example files onto three DataNodes, one of which is killed half-way. `hurried` makes files roll and the
-/// position file follow often enough for every kind of rotation; without it only folders and ports differ.
+/// The two example files onto three DataNodes, one of which is killed half-way. `hurried` makes files roll
+/// often; without it only folders and ports differ.
 pub fn main_job(setup: &Setup, kills: u64, hurried: bool) -> Outcome {
     let hdfs = Hdfs::options().datanodes(3).set("dfs.heartbeat.interval", "500ms").start();
     let (mut rig, port) = (Rig::new(setup), free_port());
@@ -65,11 +65,7 @@ fn onto_a_folder(setup: &Setup, collector: fn(Config, &Path) -> Config, aggregat
 }
 
 fn add_collectors(rig: &mut Rig, port: u16, adapt: fn(Config, &Path) -> Config) {
-    for _ in 0..COLLECTORS {
-        rig.add_collector(port, LINES_A_SECOND, |config, dir| {
-            adapt(config, dir).set("a1.sources.r1.writePosInterval", 100)
-        });
-    }
+    (0..COLLECTORS).for_each(|_| rig.add_collector(port, LINES_A_SECOND, adapt));
 }
 
 fn kill_and_check(mut rig: Rig, kills: u64, output: &Output, half_way: impl Fn()) -> Outcome {
@@ -85,9 +81,8 @@ fn kill_and_check(mut rig: Rig, kills: u64, output: &Output, half_way: impl Fn()
         let spares_next = rig.rng.u8(..3) > 0;
 
         rig.run(0..150);
-        if rig.logs[rotated].is_ready_to_rotate() {
-            tally.rotated(rig.logs[rotated].rotate(first));
-        }
+        rig.logs[rotated].rotate(first);
+        tally.rotated(first);
         rig.run(50..150);
         rig.assert_running();
 
@@ -102,7 +97,8 @@ fn kill_and_check(mut rig: Rig, kills: u64, output: &Output, half_way: impl Fn()
             rig.collectors[victim].kill();
             if rotates_while_stopped {
                 rig.logs[victim].burst(100);
-                tally.rotated(rig.logs[victim].rotate(second));
+                rig.logs[victim].rotate(second);
+                tally.rotated(second);
                 rig.logs[victim].burst(100);
                 tally.while_stopped += 1;
             }

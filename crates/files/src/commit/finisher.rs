@@ -19,6 +19,8 @@ use tokio::time::{Instant, sleep};
 
 /// Files that are being written, or wait to be renamed or recovered.
 pub const OPEN_FILES: Metric = Metric("OpenFileCount");
+/// Those of them that are no longer written.
+const FINISHING_FILES: Metric = Metric("FinishingFileCount");
 pub const OLDEST_OPEN_FILE: Metric = Metric("OldestOpenFileAgeSeconds");
 /// Bytes that a checkpoint covered and the store no longer has.
 pub const LOST_BYTES: Metric = Metric("LostByteCount");
@@ -73,7 +75,7 @@ pub enum State {
 impl Finisher {
     pub fn new(context: &Context, notebook: Arc<dyn Notebook>, stores: Stores) -> Self {
         let (env, stats) = (context.env.clone(), context.stats.clone());
-        stats.declare(&[OPEN_FILES, OLDEST_OPEN_FILE, LOST_BYTES]);
+        stats.declare(&[OPEN_FILES, FINISHING_FILES, OLDEST_OPEN_FILE, LOST_BYTES]);
         let (recoveries, renames) = (Semaphore::new(32), Semaphore::new(8));
         let work = Arc::new(Work { env, stats, notebook, stores, files: Default::default(), recoveries, renames });
         Self { _gauges: spawn(work.clone().publish_gauges()), work, tasks: Mutex::default() }
@@ -228,7 +230,9 @@ impl Work {
             let (count, oldest) = (files.borrow_and_update().values())
                 .filter(|(stage, _)| *stage != Stage::Missing)
                 .fold((0, Duration::ZERO), |(count, oldest), (_, since)| (count + 1, oldest.max(since.elapsed())));
+            let finishing = files.borrow().values().filter(|(stage, _)| *stage == Stage::Finishing).count();
             self.stats.set(OPEN_FILES, count);
+            self.stats.set(FINISHING_FILES, finishing as u64);
             self.stats.set(OLDEST_OPEN_FILE, oldest.as_secs());
             match count {
                 0 => drop(files.changed().await),
