@@ -1,6 +1,8 @@
 //! Makes batches from batches, with no allocation per event.
 
-use super::{Batch, EventHeaders, Headers, Inner, Span, freeze};
+use super::column::TextsBuilder;
+use super::{Batch, EventHeaders, Inner, Span, append, freeze};
+use crate::limits::MIB;
 use std::convert::Infallible;
 use std::ops::Range;
 use std::sync::Arc;
@@ -24,22 +26,16 @@ pub struct Edit {
     spans: Vec<Span>,
     /// Bodies, each followed by a line feed.
     written: Option<Vec<u8>>,
-    changes: Vec<HeaderChange>,
-    /// The names and values of `changes`.
-    text: String,
-}
-
-struct HeaderChange {
-    event: u32,
-    name: Span,
-    /// `None` removes the header.
-    value: Option<Span>,
+    /// The headers that were set, by name.
+    headers: Vec<(String, TextsBuilder)>,
 }
 
 impl Edit {
     pub fn new(input: &Batch) -> Self {
-        let (origins, spans, changes, text) = Default::default();
-        Self { input: input.clone(), origins, spans, written: None, changes, text }
+        // A large batch may be edited a part at a time.
+        let room = input.len().min(16_384);
+        let (origins, spans) = (Vec::with_capacity(room), Vec::with_capacity(room));
+        Self { input: input.clone(), origins, spans, written: None, headers: Vec::new() }
     }
 
     /// The events so far.
@@ -98,77 +94,40 @@ impl Edit {
     /// Sets a header of the event that was added last.
     #[inline]
     pub fn set_header(&mut self, name: &str, value: &str) {
-        self.change_header(name, Some(value));
+        let event = self.len().checked_sub(1).expect("an event to change");
+        let at = self.headers.iter().position(|header| header.0 == name).unwrap_or_else(|| {
+            self.headers.push((name.into(), TextsBuilder::default()));
+            self.headers.len() - 1
+        });
+        self.headers[at].1.set(event, value);
     }
 
-    /// Removes a header from the event that was added last.
-    pub fn remove_header(&mut self, name: &str) {
-        self.change_header(name, None);
-    }
-
-    #[inline]
-    fn change_header(&mut self, name: &str, value: Option<&str>) {
-        let event = self.len().checked_sub(1).expect("an event to change") as u32;
-        let mut store = |text: &str| {
-            self.text.push_str(text);
-            Span::from(self.text.len() - text.len()..self.text.len())
-        };
-        self.changes.push(HeaderChange { event, name: store(name), value: value.map(store) });
-    }
-
-    pub fn finish(self) -> Batch {
-        let input = &*self.input.0;
-        let is_in_step = self.len() == input.spans.len() && (0..).zip(&self.origins).all(|(at, &from)| at == from);
+    pub fn finish(mut self) -> Batch {
+        let (input, events) = (&*self.input.0, self.len());
+        let is_in_step = events == input.spans.len() && (0..).zip(&self.origins).all(|(at, &from)| at == from);
         let has_same_bodies = self.written.is_none() && self.spans == input.spans;
-        let (shared, own) = match is_in_step && self.changes.is_empty() {
-            true if has_same_bodies => return self.input,
-            true => (input.shared.clone(), input.own.clone()),
-            false => self.headers(),
+        if is_in_step && has_same_bodies && self.headers.is_empty() {
+            return self.input;
+        } else if events < self.spans.capacity() / 2 {
+            self.spans.shrink_to_fit();
+        }
+        let (mut shared, origins) = (input.shared.clone(), &self.origins);
+        let own = match origins.first().map(|&first| first as usize) {
+            // The lines of one file have that file's headers, which are then stored once.
+            Some(first) if origins.iter().all(|&other| input.own.are_same(first, other as usize)) => {
+                input.own.iter(first).for_each(|(name, value)| shared.set(name, value));
+                Arc::default()
+            }
+            _ if is_in_step => input.own.clone(),
+            _ => input.own.select(origins).into(),
         };
+        let columns = input.columns.iter().map(|it| if is_in_step { it.clone() } else { it.select(origins).into() });
         let (bytes, buffer_bytes) = self.written.map_or_else(|| (input.bytes.clone(), input.buffer_bytes), freeze);
         let is_lines = input.is_lines && has_same_bodies;
-        Batch(Arc::new(Inner { bytes, buffer_bytes, spans: self.spans, is_lines, shared, own }))
-    }
-
-    fn headers(&self) -> (Headers, EventHeaders) {
-        let Inner { shared, own, .. } = &*self.input.0;
-        let (mut shared, mut own) = (shared.clone(), own);
-        let none = EventHeaders::default();
-        // The lines of one file have that file's headers, which are then stored once.
-        if let (Some(&first), Some(&last)) = (self.origins.iter().min(), self.origins.iter().max())
-            && own.end_of_run(first as usize).is_some_and(|end| (last as usize) < end)
-        {
-            own.iter(first as usize).for_each(|(name, value)| shared.set(name, value));
-            own = &none;
-        }
-        if own.events() == 0 && self.changes.is_empty() {
-            return (shared, none);
-        }
-
-        // A shared header that some events lose becomes the others' own.
-        let text = |span: Span| &self.text[span.range()];
-        let is_removed = |name: &str| self.changes.iter().any(|it| it.value.is_none() && text(it.name) == name);
-        let (demoted, kept): (Vec<_>, Vec<_>) = shared.iter().partition(|(name, _)| is_removed(name));
-
-        let (mut new, mut pairs) = (EventHeaders::default(), Vec::new());
-        let (mut changes, mut unchanged_run) = (self.changes.iter().peekable(), 0..0);
-        for (event, origin) in (0..).zip(self.origins.iter().map(|&origin| origin as usize)) {
-            let is_changed = changes.peek().is_some_and(|change| change.event == event);
-            if !is_changed && unchanged_run.contains(&origin) {
-                new.repeat();
-                continue;
-            }
-            pairs.clear();
-            pairs.extend(demoted.iter().filter(|(name, _)| own.get(origin, name).is_none()));
-            pairs.extend(own.iter(origin));
-            while let Some(change) = changes.next_if(|change| change.event == event) {
-                pairs.retain(|pair: &(&str, &str)| pair.0 != text(change.name));
-                pairs.extend(change.value.map(|value| (text(change.name), text(value))));
-            }
-            new.push_or_repeat(&pairs);
-            unchanged_run = if is_changed { 0..0 } else { origin..own.end_of_run(origin).unwrap_or(usize::MAX) };
-        }
-        (if demoted.is_empty() { shared.clone() } else { kept.into_iter().collect() }, new)
+        let mut inner =
+            Inner { bytes, buffer_bytes, spans: self.spans, is_lines, shared, own, columns: columns.collect() };
+        self.headers.into_iter().for_each(|(name, texts)| inner.set_column(texts.finish(events).named(&name)));
+        Batch(Arc::new(inner))
     }
 }
 
@@ -177,16 +136,9 @@ impl Edit {
 fn copy_bodies(input: &Batch, spans: &mut [Span]) -> Vec<u8> {
     let Inner { bytes, spans: all, .. } = &*input.0;
     let extent = all.first().zip(all.last()).map_or(0, |(first, last)| last.end.saturating_sub(first.start)) as usize;
-    let mut out = Vec::with_capacity(extent + extent / 2);
+    let mut out = Vec::with_capacity((extent + extent / 2).min(2 * MIB));
     spans.iter_mut().for_each(|span| *span = append(&mut out, &bytes[span.range()]));
     out
-}
-
-#[inline]
-fn append(out: &mut Vec<u8>, body: &[u8]) -> Span {
-    out.extend_from_slice(body);
-    out.push(b'\n');
-    (out.len() - 1 - body.len()..out.len() - 1).into()
 }
 
 /// Edits of a whole batch. None copies a body, but for [`Batch::compacted`].
@@ -223,14 +175,15 @@ impl Batch {
             self = self.with_shared_headers(kept);
         }
         if self.0.own.names().any(&mut remove) {
-            let (mut own, mut pairs) = (EventHeaders::default(), Vec::new());
-            for run in self.header_runs() {
-                pairs.clear();
-                pairs.extend(self.0.own.iter(run.start).filter(|(name, _)| !remove(name)));
-                own.push_or_repeat(&pairs);
-                own.repeat_times(run.len() as u32 - 1);
+            let mut own = EventHeaders::default();
+            for (first, len) in self.0.own.runs() {
+                own.push(self.0.own.iter(first).filter(|(name, _)| !remove(name)));
+                own.repeat_times(len - 1);
             }
             self = self.with_event_headers(own);
+        }
+        if self.0.columns.iter().any(|column| remove(&column.name)) {
+            Arc::make_mut(&mut self.0).columns.retain(|column| !remove(&column.name));
         }
         self
     }
@@ -240,9 +193,7 @@ impl Batch {
     pub fn compacted(mut self) -> Self {
         let needed = self.body_bytes(0..self.len()) + self.len();
         if needed < self.0.buffer_bytes / 2 {
-            let (inner, mut out) = (Arc::make_mut(&mut self.0), Vec::with_capacity(needed));
-            inner.spans.iter_mut().for_each(|span| *span = append(&mut out, &inner.bytes[span.range()]));
-            (inner.bytes, inner.buffer_bytes) = freeze(out);
+            Arc::make_mut(&mut self.0).move_bodies();
         }
         self
     }
@@ -251,6 +202,7 @@ impl Batch {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::batch::{Codec, Packed};
     use fastrand::Rng;
     use std::collections::BTreeMap;
 
@@ -296,13 +248,8 @@ mod tests {
             }
             for _ in 0..rng.usize(..=most_changes) {
                 let (name, value) = (word(rng), word(rng));
-                if rng.bool() {
-                    edit.set_header(name, value);
-                    headers.insert(name.into(), value.into());
-                } else {
-                    edit.remove_header(name);
-                    headers.remove(name);
-                }
+                edit.set_header(name, value);
+                headers.insert(name.into(), value.into());
             }
             after.push((body, headers));
         }
@@ -314,10 +261,15 @@ mod tests {
         let mut rng = Rng::with_seed(1);
         for _ in 0..2000 {
             let mut batch = Batch::from_lines(b"one\n\nthree\nfour\nfive\n".to_vec());
+            let mut own = EventHeaders::default();
+            for event in 0..batch.len() {
+                if event > 0 && rng.bool() { own.repeat() } else { own.push([(word(&mut rng), "own")]) }
+            }
+            batch = if rng.bool() { batch.with_event_headers(own) } else { batch };
             for _ in 0..6 {
                 let (mut expected, name) = (events(&batch), word(&mut rng));
                 let headers = expected.iter_mut().map(|event| &mut event.1);
-                match rng.u8(..8) {
+                match rng.u8(..11) {
                     0 => {
                         headers.for_each(|headers| drop(headers.insert(name.into(), "all".into())));
                         batch = batch.with_header(name, "all");
@@ -334,9 +286,27 @@ mod tests {
                         expected.retain(|event| event.0.len() % 2 == 0);
                         batch = batch.retain(|_, body| body.len() % 2 == 0).compacted();
                     }
+                    4 => {
+                        let numbers: Vec<_> = (0..batch.len()).map(|_| rng.i64(-1..1)).collect();
+                        headers.zip(&numbers).for_each(|(headers, n)| drop(headers.insert(name.into(), n.to_string())));
+                        batch = batch.with_number_header(name, numbers.clone());
+                        assert_eq!(batch.numbers(name), Some(&*numbers));
+                    }
+                    5 => batch = Packed::new(&batch, Codec::None).unpack().unwrap(),
+                    6 => {
+                        expected.reverse();
+                        batch = batch.select((0..batch.len()).rev());
+                    }
                     _ => (batch, expected) = edit_at_random(&mut rng, &batch),
                 }
                 assert_eq!(events(&batch), expected);
+                assert!(batch.header_runs().flatten().eq(0..batch.len()));
+                assert!(batch.header_runs().all(|run| run.clone().all(|at| expected[at].1 == expected[run.start].1)));
+                for run in batch.header_runs_of(&[name]) {
+                    assert!(
+                        run.clone().all(|at| expected[at].1.get(name).map(|it| &**it) == batch.header(run.start, name))
+                    );
+                }
                 let lines: Vec<u8> = expected.iter().flat_map(|event| [&event.0[..], b"\n"].concat()).collect();
                 assert_eq!(batch.lines(0..batch.len()), lines);
             }

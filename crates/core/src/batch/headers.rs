@@ -55,13 +55,10 @@ pub struct EventHeaders {
     text: String,
     /// Name and value, in `text`.
     pairs: Vec<(Span, Span)>,
-    runs: Vec<Run>,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-struct Run {
-    events_end: u32,
-    pairs_end: u32,
+    /// For each run of events with the same headers, where its pairs end.
+    runs: Vec<u32>,
+    /// For each event, its run.
+    run_of: Vec<u32>,
 }
 
 impl EventHeaders {
@@ -71,7 +68,8 @@ impl EventHeaders {
             let pair = (self.store(name), self.store(value));
             self.pairs.push(pair);
         }
-        self.runs.push(Run { events_end: self.events() as u32 + 1, pairs_end: self.pairs.len() as u32 });
+        self.run_of.push(self.runs.len() as u32);
+        self.runs.push(self.pairs.len() as u32);
     }
 
     /// Adds an event with the headers of the one before.
@@ -79,20 +77,13 @@ impl EventHeaders {
         self.repeat_times(1);
     }
 
-    /// As `push`, but the event joins the run before it if that has the same headers.
-    pub(super) fn push_or_repeat(&mut self, headers: &[(&str, &str)]) {
-        match self.runs.len().checked_sub(1) {
-            Some(last) if self.of_run(last).eq(headers.iter().copied()) => self.repeat(),
-            _ => self.push(headers.iter().copied()),
-        }
-    }
-
-    pub(super) fn repeat_times(&mut self, times: u32) {
-        self.runs.last_mut().expect("an event to repeat").events_end += times;
+    pub(super) fn repeat_times(&mut self, times: usize) {
+        let run = *self.run_of.last().expect("an event to repeat");
+        self.run_of.extend(std::iter::repeat_n(run, times));
     }
 
     pub fn events(&self) -> usize {
-        self.runs.last().map_or(0, |run| run.events_end as usize)
+        self.run_of.len()
     }
 
     fn store(&mut self, text: &str) -> Span {
@@ -100,26 +91,23 @@ impl EventHeaders {
         (self.text.len() - text.len()..self.text.len()).into()
     }
 
-    fn run_of(&self, event: usize) -> usize {
-        // Where every event differs, as with a timestamp header, there is nothing to search.
-        if self.runs.len() == self.events() {
-            return event;
-        }
-        self.runs.partition_point(|run| run.events_end as usize <= event)
+    /// Whether the two events are known to have the same headers.
+    #[inline]
+    pub(super) fn are_same(&self, one: usize, other: usize) -> bool {
+        self.run_of.get(one) == self.run_of.get(other)
     }
 
-    pub(super) fn end_of_run(&self, event: usize) -> Option<usize> {
-        self.runs.get(self.run_of(event)).map(|run| run.events_end as usize)
+    /// The first event of each run, and its length.
+    pub(super) fn runs(&self) -> impl Iterator<Item = (usize, usize)> {
+        let lengths = self.run_of.chunk_by(u32::eq).map(<[u32]>::len);
+        lengths.scan(0, |next, len| Some((std::mem::replace(next, *next + len), len)))
     }
 
+    #[inline]
     pub(super) fn iter(&self, event: usize) -> impl DoubleEndedIterator<Item = (&str, &str)> + ExactSizeIterator {
-        self.of_run(self.run_of(event))
-    }
-
-    fn of_run(&self, run: usize) -> impl DoubleEndedIterator<Item = (&str, &str)> + ExactSizeIterator {
-        let pairs = self.runs.get(run).map_or(&[][..], |this| {
-            let start = run.checked_sub(1).map_or(0, |before| self.runs[before].pairs_end);
-            &self.pairs[start as usize..this.pairs_end as usize]
+        let pairs = self.run_of.get(event).map_or(&[][..], |&run| {
+            let start = run.checked_sub(1).map_or(0, |before| self.runs[before as usize]);
+            &self.pairs[start as usize..self.runs[run as usize] as usize]
         });
         pairs.iter().map(|(name, value)| (&self.text[name.range()], &self.text[value.range()]))
     }
@@ -133,11 +121,11 @@ impl EventHeaders {
         self.iter(event).rfind(|header| header.0 == name).map(|header| header.1)
     }
 
-    pub(super) fn select(&self, events: impl Iterator<Item = usize>) -> Self {
+    pub(super) fn select(&self, events: &[u32]) -> Self {
         let mut selected = Self::default();
         let mut previous = None;
-        for event in events.take_while(|_| !self.runs.is_empty()) {
-            match previous.replace(self.run_of(event)) == previous {
+        for event in events.iter().map(|&event| event as usize).take_while(|_| !self.runs.is_empty()) {
+            match previous.replace(event).is_some_and(|previous| self.are_same(previous, event)) {
                 true => selected.repeat(),
                 false => selected.push(self.iter(event)),
             }
@@ -148,6 +136,6 @@ impl EventHeaders {
     pub(super) fn held_bytes(&self) -> usize {
         self.text.capacity()
             + self.pairs.capacity() * size_of::<(Span, Span)>()
-            + self.runs.capacity() * size_of::<Run>()
+            + (self.runs.capacity() + self.run_of.capacity()) * size_of::<u32>()
     }
 }

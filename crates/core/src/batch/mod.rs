@@ -1,5 +1,6 @@
 //! The unit that everything is paid for: many events in one buffer.
 
+mod column;
 mod edit;
 mod headers;
 mod packed;
@@ -9,6 +10,7 @@ pub use headers::{EventHeaders, Headers};
 pub use packed::{Codec, Packed};
 
 use bytes::Bytes;
+use column::{Column, Values};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -25,7 +27,10 @@ struct Inner {
     /// The buffer is exactly the bodies, each followed by a line feed and holding none.
     is_lines: bool,
     shared: Headers,
-    own: EventHeaders,
+    /// Those that events arrived with. They win over `shared`.
+    own: Arc<EventHeaders>,
+    /// Those that were set one name at a time. They win over `own`.
+    columns: Vec<Arc<Column>>,
 }
 
 /// Where a body lies in its batch's buffer.
@@ -36,12 +41,14 @@ pub struct Span {
 }
 
 impl Span {
+    #[inline]
     pub fn range(self) -> Range<usize> {
         self.start as usize..self.end as usize
     }
 }
 
 impl From<Range<usize>> for Span {
+    #[inline]
     fn from(range: Range<usize>) -> Self {
         let offset = |at| u32::try_from(at).expect("a batch is far below 4 GiB");
         Self { start: offset(range.start), end: offset(range.end) }
@@ -64,14 +71,7 @@ impl Batch {
     /// Copies the bodies.
     pub fn from_bodies(bodies: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
         let mut buffer = Vec::new();
-        let spans = (bodies.into_iter())
-            .map(|body| {
-                let start = buffer.len();
-                buffer.extend_from_slice(body.as_ref());
-                buffer.push(b'\n');
-                Span::from(start..buffer.len() - 1)
-            })
-            .collect();
+        let spans = bodies.into_iter().map(|body| append(&mut buffer, body.as_ref())).collect();
         Self::from_spans(buffer, spans)
     }
 
@@ -84,10 +84,26 @@ impl Batch {
     /// Sets the headers that vary. They win over shared ones of the same name.
     pub fn with_event_headers(mut self, headers: EventHeaders) -> Self {
         assert_eq!(headers.events(), self.len(), "each event needs its headers");
-        Arc::make_mut(&mut self.0).own = headers;
+        Arc::make_mut(&mut self.0).own = headers.into();
         self
     }
 
+    /// Sets a header to a number for each event. It is stored, and packed, without being made text.
+    pub fn with_number_header(mut self, name: &str, numbers: Vec<i64>) -> Self {
+        assert_eq!(numbers.len(), self.len(), "each event needs its number");
+        Arc::make_mut(&mut self.0).set_column(Column::numbers(name, numbers));
+        self
+    }
+
+    /// Each event's value of a header, if [`Self::with_number_header`] set it.
+    pub fn numbers(&self, name: &str) -> Option<&[i64]> {
+        match &self.0.column(name)?.values {
+            Values::Numbers(numbers, _) => Some(numbers),
+            Values::Text(_) => None,
+        }
+    }
+
+    #[inline]
     pub fn len(&self) -> usize {
         self.0.spans.len()
     }
@@ -136,43 +152,75 @@ impl Batch {
         text.into()
     }
 
+    #[inline]
     pub fn header(&self, event: usize, name: &str) -> Option<&str> {
-        self.0.own.get(event, name).or_else(|| self.0.shared.get(name))
+        let set = self.0.column(name).and_then(|column| column.get(event));
+        set.or_else(|| self.0.own.get(event, name)).or_else(|| self.0.shared.get(name))
     }
 
     pub fn headers(&self, event: usize) -> impl Iterator<Item = (&str, &str)> {
         let shared = self.0.shared.iter().filter(move |(name, _)| self.0.own.get(event, name).is_none());
-        shared.chain(self.0.own.iter(event))
+        let shows = move |(name, _): &(&str, &str)| self.0.column(name).is_none_or(|over| over.get(event).is_none());
+        let set = self.0.columns.iter().filter_map(move |column| Some((&*column.name, column.get(event)?)));
+        shared.chain(self.0.own.iter(event)).filter(shows).chain(set)
     }
 
     /// Splits the batch into stretches of events known to have the same headers, so that whatever depends on headers
     /// is worked out once for each.
     pub fn header_runs(&self) -> impl Iterator<Item = Range<usize>> {
-        let mut start = 0;
+        self.runs_over(self.0.columns.iter().map(Arc::as_ref).collect())
+    }
+
+    /// As [`Self::header_runs`], but other headers than these may differ within a stretch.
+    pub fn header_runs_of<'a>(&'a self, names: &[&str]) -> impl Iterator<Item = Range<usize>> + use<'a> {
+        self.runs_over(names.iter().filter_map(|name| self.0.column(name)).collect())
+    }
+
+    fn runs_over<'a>(&'a self, columns: Vec<&'a Column>) -> impl Iterator<Item = Range<usize>> {
+        let (own, len, mut start) = (&*self.0.own, self.len(), 0);
+        let may_vary = own.events() > 0 || !columns.is_empty();
         std::iter::from_fn(move || {
-            let run = (start < self.len()).then(|| start..self.0.own.end_of_run(start).unwrap_or(self.len()))?;
-            start = run.end;
-            Some(run)
+            let differs = |&at: &usize| !(own.are_same(at - 1, at) && columns.iter().all(|it| it.repeats_at(at)));
+            let end = if may_vary { (start + 1..len).find(differs).unwrap_or(len) } else { len };
+            (start < len).then(|| std::mem::replace(&mut start, end)..end)
         })
     }
 
     /// A copy of some events, which does not keep this batch's buffer alive.
     pub fn select(&self, events: impl Iterator<Item = usize> + Clone) -> Self {
-        let mut batch = Self::from_bodies(events.clone().map(|event| self.body(event)));
-        let inner = Arc::make_mut(&mut batch.0);
-        inner.shared = self.0.shared.clone();
-        inner.own = self.0.own.select(events);
-        batch
+        let mut part = self.part(events);
+        Arc::make_mut(&mut part.0).move_bodies();
+        part
     }
 
     /// The memory that the batch keeps alive.
     pub fn held_bytes(&self) -> usize {
-        let Inner { buffer_bytes, spans, shared, own, .. } = &*self.0;
-        size_of::<Inner>() + buffer_bytes + spans.capacity() * size_of::<Span>() + shared.bytes() + own.held_bytes()
+        let Inner { buffer_bytes, spans, shared, own, columns, .. } = &*self.0;
+        let headers = shared.bytes() + own.held_bytes() + columns.iter().map(|it| it.held_bytes()).sum::<usize>();
+        size_of::<Inner>() + buffer_bytes + spans.capacity() * size_of::<Span>() + headers
     }
 }
 
 impl Inner {
+    #[inline]
+    fn column(&self, name: &str) -> Option<&Column> {
+        self.columns.iter().map(Arc::as_ref).find(|column| *column.name == *name)
+    }
+
+    fn set_column(&mut self, column: Column) {
+        match self.columns.iter_mut().find(|old| old.name == column.name) {
+            Some(old) => *old = column.over(old).into(),
+            None => self.columns.push(column.into()),
+        }
+    }
+
+    /// To a buffer that holds nothing else.
+    fn move_bodies(&mut self) {
+        let mut out = Vec::with_capacity(self.spans.iter().map(|span| span.range().len() + 1).sum());
+        self.spans.iter_mut().for_each(|span| *span = append(&mut out, &self.bytes[span.range()]));
+        (self.bytes, self.buffer_bytes) = freeze(out);
+    }
+
     fn of_lines(bytes: Bytes, buffer_bytes: usize) -> Self {
         assert!(bytes.last().is_none_or(|&last| last == b'\n'), "the last line must be whole");
         assert!(u32::try_from(bytes.len()).is_ok(), "a batch is far below 4 GiB");
@@ -184,6 +232,14 @@ impl Inner {
         }
         Self { bytes, buffer_bytes, spans, is_lines: true, ..Self::default() }
     }
+}
+
+/// Adds a body and its line feed to a buffer.
+#[inline]
+fn append(out: &mut Vec<u8>, body: &[u8]) -> Span {
+    out.extend_from_slice(body);
+    out.push(b'\n');
+    (out.len() - 1 - body.len()..out.len() - 1).into()
 }
 
 /// A few lines read into a large buffer move to a small one, so that they do not pin it.

@@ -1,10 +1,11 @@
 //! The one encoding of a batch, for the file channel, the hop and dead letters. docs/formats.md has the layout.
 
+use super::column::{Column, TextsBuilder, Values};
 use super::{Batch, EventHeaders, Headers, Inner, Span};
 use crate::limits::{MAX_BATCH_BYTES, MAX_BATCH_EVENTS, MAX_HEADERS};
 use crate::{Error, ErrorKind, Result};
 use bytes::{Buf, BufMut, Bytes};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
 const VERSION: u8 = 1;
@@ -126,7 +127,14 @@ impl Packed {
         if bodies.spans.len() != self.events() {
             return Err(malformed("its count of events is wrong"));
         }
-        Ok(Batch(Arc::new(Inner { shared, own, ..bodies })))
+        let mut inner = Inner { shared, own: own.into(), ..bodies };
+        while !index.0.is_empty() {
+            if inner.columns.len() == MAX_HEADERS {
+                return Err(malformed("an event has too many headers"));
+            }
+            inner.set_column(index.column(self.events())?);
+        }
+        Ok(Batch(Arc::new(inner)))
     }
 }
 
@@ -152,9 +160,9 @@ impl Codec {
     }
 }
 
-/// Shared headers, then runs of events with their own headers, then the bodies' lengths if they are needed.
+/// Shared headers, then runs of events with their own headers, the bodies' lengths if they are needed, and columns.
 fn write_index(batch: &Batch, is_lines: bool) -> Vec<u8> {
-    fn put(index: &mut Vec<u8>, value: impl serde::Serialize) {
+    fn put(index: &mut Vec<u8>, value: impl Serialize) {
         postcard::to_io(&value, index).expect("writing to memory");
     }
     fn put_headers<'a>(index: &mut Vec<u8>, headers: impl ExactSizeIterator<Item = (&'a str, &'a str)>) {
@@ -163,17 +171,38 @@ fn write_index(batch: &Batch, is_lines: bool) -> Vec<u8> {
     }
     let mut index = Vec::new();
     put_headers(&mut index, batch.0.shared.iter());
-    if batch.0.own.events() > 0 {
-        for run in batch.header_runs() {
-            put(&mut index, run.len());
-            put_headers(&mut index, batch.0.own.iter(run.start));
-        }
+    for (first, len) in batch.0.own.runs() {
+        put(&mut index, len);
+        put_headers(&mut index, batch.0.own.iter(first));
     }
     put(&mut index, 0usize);
     if !is_lines {
         batch.bodies().for_each(|body| put(&mut index, body.len()));
     }
+    for column in &batch.0.columns {
+        put(&mut index, (&*column.name, matches!(column.values, Values::Numbers(..))));
+        if let Values::Numbers(numbers, _) = &column.values {
+            let mut before = 0;
+            numbers.iter().for_each(|&it| put(&mut index, it.wrapping_sub(std::mem::replace(&mut before, it))));
+            continue;
+        }
+        for event in 0..batch.len() {
+            match column.get(event) {
+                _ if event > 0 && column.repeats_at(event) => put(&mut index, Cell::Repeated),
+                Some(text) => put(&mut index, Cell::Text(text)),
+                None => put(&mut index, Cell::Absent),
+            }
+        }
+    }
     index
+}
+
+/// An event's value in a column of text. Each takes a byte at least, so a short index cannot claim much memory.
+#[derive(Serialize, Deserialize)]
+enum Cell<'a> {
+    Absent,
+    Repeated,
+    Text(&'a str),
 }
 
 struct Index<'a>(&'a [u8]);
@@ -205,11 +234,32 @@ impl<'a> Index<'a> {
                 run if run > 0 && run <= events - own.events() => {
                     self.headers_into(&mut headers)?;
                     own.push(headers.drain(..));
-                    own.repeat_times(run as u32 - 1);
+                    own.repeat_times(run - 1);
                 }
                 _ => return Err(malformed("its headers do not match its events")),
             }
         }
+    }
+
+    fn column(&mut self, events: usize) -> Result<Column> {
+        let (name, is_numbers) = self.take()?;
+        if is_numbers {
+            let (mut numbers, mut number) = (Vec::with_capacity(events.min(self.0.len())), 0i64);
+            for _ in 0..events {
+                number = number.wrapping_add(self.take()?);
+                numbers.push(number);
+            }
+            return Ok(Column::numbers(name, numbers));
+        }
+        let mut texts = TextsBuilder::default();
+        for _ in 0..events {
+            match self.take()? {
+                Cell::Absent => texts.push(None),
+                Cell::Repeated => texts.repeat(),
+                Cell::Text(text) => texts.push(Some(text)),
+            }
+        }
+        Ok(texts.finish(events).named(name))
     }
 
     fn spans(&mut self, events: usize, buffer_len: usize) -> Result<Vec<Span>> {
@@ -249,7 +299,14 @@ mod tests {
                 _ => own.push([("host", "own"), ("n", event.to_string().as_str())]),
             }
         }
-        if rng.bool() { batch.with_event_headers(own) } else { batch }
+        let batch = if rng.bool() { batch.with_event_headers(own) } else { batch };
+        let mut edit = crate::batch::Edit::new(&batch);
+        for event in 0..batch.len() {
+            edit.keep(event);
+            rng.choice(["", "set"]).filter(|_| rng.u8(..4) == 0).inspect(|value| edit.set_header("n", value));
+        }
+        let numbers = bodies.iter().map(|_| rng.i64(..)).collect();
+        if rng.u8(..4) == 0 { edit.finish().with_number_header("offset", numbers) } else { edit.finish() }
     }
 
     fn contents(batch: &Batch) -> Vec<(&[u8], Vec<(&str, &str)>)> {
