@@ -8,6 +8,9 @@ mod shutdown;
 mod sink;
 mod source;
 
+pub use intake::chain::{Chain, Rejected, Step};
+pub use intake::selector::Router;
+
 use dead_letters::Store;
 use flumen_core::component::{Channel, Context, Launch, Stop};
 use flumen_core::env::{Lock, Task, spawn};

@@ -89,6 +89,7 @@ impl QueueLender {
                 ticket,
                 delivery: Delivery { stamp, events: entry.events.clone() },
                 awaited: entry.awaited,
+                is_urgent: entry.origin == Origin::Awaited,
             });
         }
         if !loans.is_empty() {
@@ -105,7 +106,7 @@ impl QueueLender {
             match entry.origin {
                 Origin::Replayable => seen.push(entry.stamp),
                 Origin::Log => records.push(ticket.0),
-                Origin::Unsaved => {}
+                Origin::Unsaved | Origin::Awaited => {}
             }
             claims.extend(entry.claim.map(|_| entry.stamp.id));
         }

@@ -96,6 +96,10 @@ impl Memory {
         state.closed || (state.ready_events < self.capacity && state.ready_bytes < self.byte_capacity)
     }
 
+    fn own_id(&self, id: BatchId) -> BatchId {
+        BatchId { run: id.run.through(self.queue.stats.name()), ..id }
+    }
+
     /// The receipt for a batch that the channel holds or has finished.
     fn as_repeat(&self, state: &mut State, id: BatchId) -> Option<Receipt> {
         // The ledger knows of a finished batch before that is synced. Until then the batch is still held.
@@ -118,8 +122,7 @@ impl Channel for Memory {
 
     fn put(&self, Offer { events, stamp, awaited }: Offer) -> Receipt {
         let (queue, count) = (&self.queue, events.len() as u64);
-        let stamp = stamp
-            .map(|Stamp { id, floor }| Stamp { id: BatchId { run: id.run.through(queue.stats.name()), ..id }, floor });
+        let stamp = stamp.map(|stamp| Stamp { id: self.own_id(stamp.id), ..stamp });
         queue.update(|state| {
             if state.closed {
                 return Receipt::declined();
@@ -129,16 +132,32 @@ impl Channel for Memory {
                 queue.stats.add(REPEATS_DROPPED, count);
                 return receipt;
             }
+            if count == 0 {
+                return queue.record_empty(stamp);
+            }
             queue.stats.add(stats::EVENT_PUT_SUCCESS, count);
             let number = self.tickets.fetch_add(1, Ordering::Relaxed);
-            let mut entry = match stamp {
-                Some(stamp) => Entry { awaited, ..Entry::new(stamp, events, Origin::Replayable) },
-                None => Entry::new(Stamp { id: BatchId { run: self.run, number }, floor: 0 }, events, Origin::Unsaved),
+            let (stamp, origin) = match stamp {
+                Some(stamp) => (stamp, Origin::Replayable),
+                None => {
+                    let stamp = Stamp { id: BatchId { run: self.run, number }, floor: 0 };
+                    (stamp, if awaited { Origin::Awaited } else { Origin::Unsaved })
+                }
             };
-            let receipt = if stamp.is_some() { entry.receipts.issue() } else { Receipt::confirmed() };
+            let mut entry = Entry { awaited, ..Entry::new(stamp, events, origin) };
+            let receipt = if origin == Origin::Unsaved { Receipt::confirmed() } else { entry.receipts.issue() };
             queue.push(state, Ticket(number), entry);
             receipt
         })
+    }
+
+    fn knows(&self, id: BatchId) -> bool {
+        let id = self.own_id(id);
+        self.queue.quietly(|state| state.find(id).is_some() || self.queue.ledger.state().has_seen(id))
+    }
+
+    fn records_ids(&self) -> bool {
+        true
     }
 
     fn lender(&self, sink: &str, doubt_timeout: Duration) -> Arc<dyn Lender> {

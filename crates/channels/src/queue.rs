@@ -1,7 +1,7 @@
 //! The batches that a channel has in memory, from their arrival until a sink finishes them.
 
 use crate::ledger::{self, Change, Ledger};
-use flumen_core::component::{Backlog, Context, Receipts, Ticket};
+use flumen_core::component::{Backlog, Context, Receipt, Receipts, Ticket};
 use flumen_core::id::{BatchId, Stamp};
 use flumen_core::journal::Journal;
 use flumen_core::stats::{self, Metric, Stats};
@@ -61,6 +61,8 @@ pub enum Origin {
     Replayable,
     /// It exists only here. Its number is its ticket.
     Unsaved,
+    /// As `Unsaved`, but its sender keeps it until we confirm.
+    Awaited,
     /// It is a record of the channel's log. Its number is its ticket.
     Log,
 }
@@ -99,6 +101,14 @@ impl Queue {
     pub fn record(&self, change: Change) {
         let new_date = self.ledger.state().new_date(self.env.now_ms());
         new_date.into_iter().chain([change]).for_each(|change| self.ledger.append(change));
+    }
+
+    /// Records the id of a batch of which the channel gets no events. Its sender need not wait for that: if the record
+    /// is lost, the batch may be repeated at worst.
+    pub fn record_empty(&self, stamp: Option<Stamp>) -> Receipt {
+        let (sink, notes, records, claims) = Default::default();
+        self.record(Change::Checkpoint { sink, notes, seen: Vec::from_iter(stamp), records, claims });
+        Receipt::confirmed()
     }
 
     /// For what no waiter needs to hear of.

@@ -1,7 +1,7 @@
 //! The ways that events take through an agent, and what each promises after a crash.
 
-use flumen_core::component::{Describe, SinkPromise, SourcePromise};
-use flumen_core::plan::{Plan, PlannedChannel, PlannedSink, PlannedSource, Processor};
+use flumen_core::component::{Describe, OnError, SinkPromise, SourcePromise};
+use flumen_core::plan::{Plan, PlannedChannel, PlannedSink, PlannedSource, Processor, Route, Selector};
 
 pub struct Flow {
     /// `r1 (seq) -> c1 (memory) -> k1 (null)`
@@ -13,9 +13,8 @@ pub struct Flow {
 pub fn flows(plan: &Plan) -> Vec<Flow> {
     let mut flows = Vec::new();
     for (place, channel) in plan.channels.iter().enumerate() {
-        let feeds = |source: &&PlannedSource| source.required.contains(&place) || source.optional.contains(&place);
         let sinks = plan.sinks.iter().enumerate().filter(|(_, sink)| sink.channel == place);
-        for source in or_none(plan.sources.iter().filter(feeds)) {
+        for source in or_none(plan.sources.iter().filter(|source| source.feeds(place))) {
             for sink in or_none(sinks.clone()) {
                 let stops = [
                     source.map(|source| stop(&source.name, source.type_name, &*source.settings)),
@@ -24,13 +23,65 @@ pub fn flows(plan: &Plan) -> Vec<Flow> {
                 ];
                 let promise = match source.is_some_and(|source| source.optional.contains(&place)) {
                     true => "no promise, as the channel is optional".into(),
-                    false => promise(source, channel, sink.map(|(_, sink)| sink)),
+                    false => promise(source, channel, sink.map(|(_, sink)| sink)) + &caveats(plan, source, sink),
                 };
                 flows.push(Flow { route: stops.into_iter().flatten().collect::<Vec<_>>().join(" -> "), promise });
             }
         }
     }
     flows
+}
+
+/// What a source does to its events before the channels, a line for each interceptor and each route.
+pub fn steps(plan: &Plan, source: &PlannedSource) -> Vec<String> {
+    let interceptors = source.interceptors.iter().map(|it| {
+        let fate = match it.on_error {
+            _ if !it.settings.traits().may_reject => "",
+            OnError::DeadLetter => ", which dead-letters what it rejects",
+            OnError::Drop => ", which drops what it rejects",
+            OnError::Pass => ", which passes on what it rejects",
+        };
+        format!("interceptor {}{fate}", stop(&it.name, it.type_name, &*it.settings))
+    });
+    let selector = match &source.selector {
+        Selector::Replicating => Vec::new(),
+        Selector::LoadBalancing { .. } => {
+            let all = Route { required: source.required.clone(), optional: Vec::new() };
+            vec![format!("each event -> one of {}", route_text(plan, &all))]
+        }
+        Selector::Multiplexing { header, routes, default } => {
+            let mapped =
+                routes.iter().map(|(value, route)| format!("{header} = {value} -> {}", route_text(plan, route)));
+            mapped.chain([format!("any other {header} -> {}", route_text(plan, default))]).collect()
+        }
+    };
+    interceptors.chain(selector).collect()
+}
+
+/// `c1, c2 (optional)`
+pub fn route_text(plan: &Plan, Route { required, optional }: &Route) -> String {
+    let required = required.iter().map(|&at| plan.channels[at].name.clone());
+    let optional = optional.iter().map(|&at| format!("{} (optional)", plan.channels[at].name));
+    let names: Vec<_> = required.chain(optional).collect();
+    if names.is_empty() { "no channel".into() } else { names.join(", ") }
+}
+
+/// When a flow that may be exactly once repeats events all the same.
+fn caveats(plan: &Plan, source: Option<&PlannedSource>, sink: Option<(usize, &PlannedSink)>) -> String {
+    let Some((at, sink)) = sink else { return String::new() };
+    let (promise, mut text) = (sink.settings.promise(), String::new());
+    let has_ids = source.is_none_or(|source| source.settings.promise() != SourcePromise::CannotReplay);
+    if !has_ids || matches!(promise, SinkPromise::AtLeastOnce | SinkPromise::Discards) {
+        return text;
+    }
+    let has_sibling = plan.sinks.iter().enumerate().any(|(place, other)| place != at && other.channel == sink.channel);
+    if promise == SinkPromise::AsItsReceiver && has_sibling {
+        text += "; batches in doubt may repeat through another sink if this one's receiver stays away";
+    }
+    if let Some(unsteady) = source.and_then(PlannedSource::unsteady_interceptor) {
+        text += &format!("; batches under way at a crash may repeat, as {} may treat them differently", unsteady.name);
+    }
+    text
 }
 
 /// The items, or one `None` if there are none.
@@ -59,7 +110,7 @@ fn promise(source: Option<&PlannedSource>, channel: &PlannedChannel, sink: Optio
         Some(SinkPromise::AsItsReceiver) => "each event exactly once to a flumen agent, at least once to any other",
         Some(SinkPromise::AtLeastOnce) => "each event at least once",
     };
-    let not_replayed = match channel.settings.is_durable() {
+    let not_replayed = match channel.settings.is_durable() || source.is_some_and(|it| it.settings.waits_for_sinks()) {
         true => "each acknowledged event at least once",
         false => "a crash loses what the channel holds",
     };

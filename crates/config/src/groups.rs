@@ -1,11 +1,12 @@
 //! Sink groups and their processors.
 
 use crate::layout::{Layout, Part, names};
+use crate::selectors::Policy;
 use crate::suggest::did_you_mean;
 use crate::types;
 use flumen_core::plan::{PlannedGroup, PlannedSink, Processor};
 use flumen_core::settings;
-use flumen_core::settings::{Check, Lenient, Millis, Prefixed, Section, Setting, Settings, Spec, Value, Words};
+use flumen_core::settings::{Check, Lenient, Millis, Prefixed, Section, Setting, Settings, Spec, Words};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -29,7 +30,7 @@ settings! {
     /// Shares the events among the working sinks, which run in parallel.
     struct LoadBalance as "load_balance" | "org.apache.flume.sink.LoadBalancingSinkProcessor" {
         /// Either way, the next batch goes to a sink that is free to take it.
-        _order: Order = "processor.selector" or "round_robin",
+        _order: Policy = "processor.selector" or "round_robin",
         /// Let a failing sink pause for up to `processor.selector.maxTimeOut`, instead of up to 5 seconds.
         backs_off: bool = "processor.backoff" or "false",
         /// The longest pause before a failed sink is tried again, with `processor.backoff`. 0 means the default.
@@ -46,17 +47,6 @@ pub const SPECS: [&Spec; 3] = [Single::SPEC, Failover::SPEC, LoadBalance::SPEC];
 /// What Flume pauses for after a failure outside any back-off.
 const PLAIN_REST: Duration = Duration::from_secs(5);
 const DEFAULT_REST: Duration = Duration::from_secs(30);
-
-#[derive(Clone, Debug)]
-struct Order;
-
-impl Value for Order {
-    const EXPECTS: &'static str = "round_robin or random";
-
-    fn parse(text: &str, _: &Section) -> Result<Self, String> {
-        matches!(&*text.to_ascii_lowercase(), "round_robin" | "random").then_some(Self).ok_or_else(String::new)
-    }
-}
 
 /// A sink's name, and its place in the agent's list.
 type Member = (String, usize);

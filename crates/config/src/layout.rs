@@ -161,6 +161,18 @@ impl Part {
         self.known = Some(spec);
     }
 
+    /// The part that a key of this one lists, such as an interceptor. Its keys count as read here.
+    pub fn child(&mut self, list: &str, name: &str) -> Self {
+        let below = format!("{list}.{name}.");
+        let properties = (self.section.properties.iter())
+            .filter_map(|(key, property)| Some((key.strip_prefix(&below)?.to_string(), property.clone())));
+        let section =
+            Section { properties: properties.collect(), launch: self.section.launch.clone(), problems: Vec::new() };
+        self.pass_over(&below);
+        let (prefix, listed_on) = (format!("{}.{list}.{name}", self.prefix), self.section.properties[list].line);
+        Self { name: name.into(), prefix, section, listed_on, known: None }
+    }
+
     /// Counts all keys that begin so as read, when an error has already spoken for them.
     pub fn pass_over(&mut self, prefix: &str) {
         let below = self.section.properties.iter_mut().filter(|(key, _)| key.starts_with(prefix));

@@ -8,17 +8,20 @@ mod claims;
 mod diagnostic;
 mod flows;
 mod groups;
+mod interceptors;
 mod layout;
 mod properties;
 mod reference;
+mod selectors;
 mod substitute;
 mod suggest;
 mod types;
 mod wiring;
 
 pub use diagnostic::{Diagnostic, Printable};
-pub use flows::{Flow, flows};
+pub use flows::{Flow, flows, route_text, steps};
 pub use reference::reference;
+pub use suggest::did_you_mean;
 
 use flumen_core::component::{Catalog, Launch};
 use flumen_core::plan::Plan;

@@ -1,15 +1,15 @@
 //! The reference page, made from the declarations of the settings.
 
-use crate::groups;
-use crate::wiring::Replicating;
+use crate::{groups, selectors};
 use flumen_core::component::Catalog;
-use flumen_core::settings::{Key, Settings, Spec};
+use flumen_core::settings::{Key, Spec};
 
 /// Every type and key, in Markdown.
 pub fn reference(catalog: &Catalog) -> String {
-    let chapters: [(&str, &str, Vec<&Spec>); 5] = [
+    let chapters: [(&str, &str, Vec<&Spec>); 6] = [
         ("source", "sources", catalog.sources.iter().map(|known| known.spec).collect()),
-        ("selector", "sources", vec![Replicating::SPEC]),
+        ("interceptor", "sources.<source>.interceptors", catalog.interceptors.iter().map(|known| known.spec).collect()),
+        ("selector", "sources", selectors::SPECS.into()),
         ("channel", "channels", catalog.channels.iter().map(|known| known.spec).collect()),
         ("sink", "sinks", catalog.sinks.iter().map(|known| known.spec).collect()),
         ("processor", "sinkgroups", groups::SPECS.into()),

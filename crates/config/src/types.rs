@@ -31,6 +31,18 @@ pub const SOURCES: Family = Family {
         "thrift",
     ],
 };
+pub const INTERCEPTORS: Family = Family {
+    word: "interceptor",
+    flume_aliases: &[
+        "host",
+        "regex_extractor",
+        "regex_filter",
+        "remove_header",
+        "search_replace",
+        "static",
+        "timestamp",
+    ],
+};
 pub const CHANNELS: Family = Family { word: "channel", flume_aliases: &["file", "jdbc", "memory", "spillablememory"] };
 pub const SINKS: Family = Family {
     word: "sink",

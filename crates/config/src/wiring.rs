@@ -2,16 +2,16 @@
 
 use crate::layout::{Layout, Part};
 use crate::suggest::did_you_mean;
-use crate::{Diagnostic, claims, groups, types};
+use crate::{Diagnostic, claims, groups, interceptors, selectors, types};
 use flumen_core::component::{Catalog, Describe};
-use flumen_core::plan::{Plan, PlannedChannel, PlannedSink, PlannedSource};
-use flumen_core::settings;
-use flumen_core::settings::{Check, Section, Setting, Settings, Words};
+use flumen_core::plan::{Plan, PlannedChannel, PlannedSink, PlannedSource, Route};
+use flumen_core::settings::{Section, Setting, Words};
 
 /// `None` if a component has errors.
 pub fn connect(mut layout: Layout, catalog: &Catalog, diagnostics: &mut Vec<Diagnostic>) -> Option<Plan> {
     let mut channels = Channels::read(&mut layout, catalog);
-    let sources: Vec<_> = layout.sources.iter_mut().map(|part| source(part, catalog, &mut channels)).collect();
+    let sources: Vec<_> =
+        layout.sources.iter_mut().map(|part| source(part, catalog, &mut channels, diagnostics)).collect();
     let sinks: Vec<_> = layout.sinks.iter_mut().map(|part| sink(part, catalog, &mut channels)).collect();
     let groups = groups::read(&mut layout, &sinks);
     // A source or sink with a slip in its wiring would make its channel look unused as well.
@@ -42,58 +42,25 @@ pub fn connect(mut layout: Layout, catalog: &Catalog, diagnostics: &mut Vec<Diag
     })
 }
 
-settings! {
-    /// Gives every event to each of the source's channels. This is the default `selector.type`.
-    pub struct Replicating as "replicating" | "org.apache.flume.channel.ReplicatingChannelSelector" {
-        /// The channels that get a copy only while they have room. They never hold up the source, and promise nothing.
-        optional: Option<Words> = "selector.optional",
-    }
-}
-
-impl Check for Replicating {}
-
-fn source(part: &mut Part, catalog: &Catalog, channels: &mut Channels) -> Option<PlannedSource> {
+fn source(
+    part: &mut Part,
+    catalog: &Catalog,
+    channels: &mut Channels,
+    diagnostics: &mut Vec<Diagnostic>,
+) -> Option<PlannedSource> {
     let read = types::SOURCES.read(part, &catalog.sources);
     if part.section.properties.is_empty() {
         return None;
     }
-    if part.section.take("interceptors").is_some() {
-        part.section.error("interceptors", "flumen does not have interceptors", "remove the key to run without them");
-        part.pass_over("interceptors.");
-    }
-    for key in part.section.keys_matching("interceptors.*") {
-        if !part.section.properties[&key].was_read {
-            part.section.take(&key);
-            part.section.warn(&key, "is ignored, as the source lists no interceptors", "remove it");
-        }
-    }
-
+    let interceptors = interceptors::read(part, catalog, diagnostics);
     let fed = channels.fed_by(&mut part.section);
-    let optional = optional_channels(part, &fed, channels);
-    let (type_name, settings) = read?;
-    let required: Vec<_> = fed.into_iter().filter(|channel| !optional.contains(channel)).collect();
+    let fed: Vec<_> = fed.into_iter().map(|channel| (channels.all[channel].name.clone(), channel)).collect();
+    let (selector, Route { required, optional }) = selectors::read(part, &fed)?;
+    let ((type_name, settings), interceptors) = read.zip(interceptors)?;
     for &channel in required.iter().chain(&optional) {
         channels.compare_batch_size(channel, &*settings, &mut part.section);
     }
-    let (interceptors, selector) = Default::default();
     Some(PlannedSource { name: part.name.clone(), type_name, settings, required, optional, interceptors, selector })
-}
-
-fn optional_channels(part: &mut Part, fed: &[usize], channels: &Channels) -> Vec<usize> {
-    if types::SELECTORS.choose(&mut part.section, "selector.type", &[Replicating::SPEC]).is_none() {
-        part.pass_over("selector.");
-        return Vec::new();
-    }
-    let Words(names) = Replicating::read(&mut part.section).and_then(|selector| selector.optional).unwrap_or_default();
-    let find = |name: &String| {
-        let channel = channels.find(name).filter(|channel| fed.contains(channel));
-        if channel.is_none() {
-            let message = format_args!("{name} is not one of the source's channels");
-            part.section.error("selector.optional", message, format_args!("list it in {}.channels too", part.prefix));
-        }
-        channel
-    };
-    names.iter().filter_map(find).collect()
 }
 
 fn sink(part: &mut Part, catalog: &Catalog, channels: &mut Channels) -> Option<PlannedSink> {

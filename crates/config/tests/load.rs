@@ -80,13 +80,13 @@ fn a_wrong_type_is_explained_and_its_keys_are_not() {
 fn missing_features_are_errors_and_all_show_at_once() {
     expect(
         &[
-            "a1.sources.r1.interceptors = i; a1.sources.r1.interceptors.i.type = host",
-            "a1.sources.r1.selector.type = multiplexing; a1.sources.r1.selector.header = h",
+            "a1.sources.r1.interceptors = i; a1.sources.r1.interceptors.i.type = com.example.Mine$Builder",
+            "a1.sources.r1.selector.type = com.example.Selector; a1.sources.r1.selector.header = h",
             "a1.configfilters = f; a1.configfilters.f.type = env",
         ],
         &[
-            "line 9: error: a1.sources.r1.interceptors: flumen does not have interceptors",
-            "line 11: error: a1.sources.r1.selector.type: flumen does not have Flume's selector multiplexing",
+            "line 10: error: a1.sources.r1.interceptors.i.type: flumen cannot load a Java class",
+            "line 11: error: a1.sources.r1.selector.type: flumen cannot load a Java class",
             "line 13: error: a1.configfilters: flumen does not have config filters",
         ],
     );

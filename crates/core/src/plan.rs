@@ -28,6 +28,37 @@ pub struct PlannedSource {
     pub selector: Selector,
 }
 
+impl PlannedSource {
+    pub fn feeds(&self, channel: usize) -> bool {
+        self.required.contains(&channel) || self.optional.contains(&channel)
+    }
+
+    /// Whether one batch may become several.
+    pub fn splits(&self) -> bool {
+        self.interceptors.iter().any(|interceptor| interceptor.settings.traits().splits)
+    }
+
+    /// Whether a batch may be divided: into parts, among channels, or between channels and dead letters.
+    pub fn divides(&self) -> bool {
+        let dead_letters =
+            |it: &PlannedInterceptor| it.settings.traits().may_reject && it.on_error == OnError::DeadLetter;
+        self.selector != Selector::Replicating || self.splits() || self.interceptors.iter().any(dead_letters)
+    }
+
+    /// The first interceptor that may have a batch divided differently when it is offered again.
+    pub fn unsteady_interceptor(&self) -> Option<&PlannedInterceptor> {
+        let is_read_after = |at: usize, header: &String| {
+            let mut later = self.interceptors[at + 1..].iter().flat_map(|later| &later.properties);
+            matches!(&self.selector, Selector::Multiplexing { header: routed_by, .. } if routed_by == header)
+                || later.any(|(key, value)| key != "type" && (key.contains(header) || value.contains(header)))
+        };
+        let is_unsteady = |&(at, PlannedInterceptor { settings, .. }): &(usize, &PlannedInterceptor)| {
+            !settings.traits().repeatable || settings.varying_headers().iter().any(|header| is_read_after(at, header))
+        };
+        self.interceptors.iter().enumerate().find(is_unsteady).map(|found| found.1).filter(|_| self.divides())
+    }
+}
+
 #[derive(Clone)]
 pub struct PlannedInterceptor {
     pub name: String,
@@ -46,7 +77,7 @@ pub enum Selector {
     Replicating,
     /// Those that the value of a header is mapped to.
     Multiplexing { header: String, routes: BTreeMap<String, Route>, default: Route },
-    /// One of them for each batch: the next in turn, or any.
+    /// One of them. Each batch is cut into equal shares, and the first goes to the next in turn, or to any.
     LoadBalancing { is_random: bool },
 }
 

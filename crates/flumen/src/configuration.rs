@@ -31,15 +31,8 @@ pub struct Configured {
 }
 
 impl AgentArgs {
-    /// Logs every problem of the configuration, and fails if one is an error.
     pub fn load(&self) -> Result<Configured> {
-        let (path, launch) = (&self.file.conf_file, self.file.launch());
-        let loaded = flumen_config::load(&self.file.read()?, &self.name, &flumen_components::catalog(), &launch);
-        for diagnostic in &loaded.diagnostics {
-            let level = if diagnostic.is_error() { log::Level::Error } else { log::Level::Warn };
-            log::log!(level, "{}", diagnostic.in_file(path));
-        }
-        let plan = loaded.plan.ok_or_else(|| Error::retry(format_args!("{} has errors", path.display())))?;
+        let (plan, path, launch) = (self.file.load(Some(&self.name))?, &self.file.conf_file, self.file.launch());
         let state_dir = match &self.state_dir {
             Some(given) => std::path::absolute(given)?,
             None => default_state_dir(&self.name, path, &launch)?,
@@ -79,6 +72,21 @@ pub struct FileArgs {
 }
 
 impl FileArgs {
+    /// The plan of this agent, or of the file's only one. Logs every problem, and fails if one is an error.
+    pub fn load(&self, agent: Option<&str>) -> Result<Plan> {
+        let (text, path) = (self.read()?, &self.conf_file);
+        let agents = agent.map_or_else(|| flumen_config::agents(&text), |name| vec![name.into()]);
+        let [agent] = &agents[..] else {
+            return Err(Error::retry(format_args!("{} has {} agents; name one with -n", path.display(), agents.len())));
+        };
+        let loaded = flumen_config::load(&text, agent, &flumen_components::catalog(), &self.launch());
+        for diagnostic in &loaded.diagnostics {
+            let level = if diagnostic.is_error() { log::Level::Error } else { log::Level::Warn };
+            log::log!(level, "{}", diagnostic.in_file(path));
+        }
+        loaded.plan.ok_or_else(|| Error::retry(format_args!("{} has errors", path.display())))
+    }
+
     pub fn read(&self) -> Result<Vec<u8>> {
         let mut text = Vec::new();
         let cannot_read = || format!("cannot read {}", self.conf_file.display());

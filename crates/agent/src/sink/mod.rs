@@ -20,7 +20,6 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
 const BYTES_AT_ONCE: usize = 2 * BATCH_TARGET_BYTES;
-const CHECKPOINT_PERIOD: Duration = Duration::from_secs(1);
 /// Between checkpoints that somebody waits for.
 const SHORT_CHECKPOINT_PERIOD: Duration = Duration::from_millis(50);
 
@@ -136,7 +135,7 @@ impl Runner {
                 () = sleep_until(checkpoint_at.unwrap_or(now)), if checkpoint_at.is_some() => {}
                 () = self.store.has_work(), if may_replay => match self.store.work().await? {
                     Some(replay) => self.replay(replay).await?,
-                    None if self.store.has_changes() => self.written.due_within(CHECKPOINT_PERIOD),
+                    None if self.store.has_changes() => self.written.due_within(self.sink.checkpoint_period()),
                     None => {}
                 },
                 loans = self.lender.take(fresh, BYTES_AT_ONCE), if may_take => self.write(loans).await?,
@@ -180,9 +179,11 @@ impl Runner {
         while !self.unwritten.is_empty() {
             let count = if self.pace == Pace::Hop { 1 } else { self.unwritten.len() };
             let mut deliveries = Vec::with_capacity(count);
-            for Loan { ticket, delivery, awaited } in self.unwritten.drain(..count) {
+            for Loan { ticket, delivery, awaited, is_urgent } in self.unwritten.drain(..count) {
                 self.written.tickets.push(ticket);
-                self.written.due_within(if awaited { SHORT_CHECKPOINT_PERIOD } else { CHECKPOINT_PERIOD });
+                if awaited {
+                    self.written.due_within(if is_urgent { Duration::ZERO } else { SHORT_CHECKPOINT_PERIOD });
+                }
                 deliveries.push(delivery);
             }
             let aside = self.hand_over(deliveries, None).await?;
@@ -202,7 +203,6 @@ impl Runner {
     async fn hand_over(&mut self, deliveries: Vec<Delivery>, open_folder: Option<&str>) -> Result<SetAside> {
         let events: usize = deliveries.iter().map(|delivery| delivery.events.len()).sum();
         self.written.bytes += deliveries.iter().map(|delivery| delivery.events.held_bytes()).sum::<usize>();
-        self.written.due_within(CHECKPOINT_PERIOD);
         self.stats.add(stats::EVENT_DRAIN_ATTEMPT, events as u64);
         let waiting_folders =
             self.store.waiting_folders().filter(|&folder| Some(folder) != open_folder).map(String::from);
@@ -212,6 +212,7 @@ impl Runner {
             has_sibling: self.standing.has_sibling,
         };
         self.sink.write(deliveries, &mut aside).await?;
+        self.written.due_within(self.sink.checkpoint_period());
         self.written.events += events.saturating_sub(aside.batches.iter().map(|(batch, ..)| batch.len()).sum()) as u64;
         Ok(aside)
     }

@@ -126,7 +126,7 @@ impl Caller<'_> {
         if batch.is_empty() {
             return Ok(Outcome::Offered(Receipt::confirmed(), accepted));
         }
-        let offer = intake.offer(Offer { events: batch.into(), stamp: None, awaited: true });
+        let offer = intake.offer(Offer { events: batch.into(), stamp: None, awaited: self.server.waits_for_sinks });
         let receipt = until(stop, timeout(intake.keep_alive(), offer)).await.and_then(Result::ok);
         Ok(Outcome::Offered(receipt.unwrap_or_else(Receipt::declined), accepted))
     }

@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use flumen_core::component::{Claim, Context, Describe, Intake, Source, SourcePromise, SourceSettings, Stop};
 use flumen_core::env::{Listener, Stream};
 use flumen_core::retry::Backoff;
-use flumen_core::settings::Check;
+use flumen_core::settings::{Check, Section, Value};
 use flumen_core::stats::{EVENT_READ_FAIL, GENERIC_PROCESSING_FAIL, OPEN_CONNECTIONS, Stats};
 use flumen_core::{Doing, Env, Result, settings};
 use std::io;
@@ -36,6 +36,9 @@ settings! {
         bind: String = "bind",
         /// The port to listen on.
         port: u16 = "port",
+        /// When a Java sender hears that a memory channel has its events. `delivered` holds each reply until the sinks
+        /// have them, so that a crash loses nothing. A file channel answers once it has synced, either way.
+        acknowledge: Acknowledge = "acknowledge" or "received",
     }
     unneeded {
         "threads" => "connections need no threads of their own",
@@ -52,6 +55,24 @@ settings! {
     unsupported {
         "ssl" => "TLS",
         "ipFilter" => "filtering by address",
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Acknowledge {
+    Received,
+    Delivered,
+}
+
+impl Value for Acknowledge {
+    const EXPECTS: &'static str = "received or delivered";
+
+    fn parse(text: &str, _: &Section) -> Result<Self, String> {
+        match &*text.to_ascii_lowercase() {
+            "received" => Ok(Self::Received),
+            "delivered" => Ok(Self::Delivered),
+            _ => Err(String::new()),
+        }
     }
 }
 
@@ -73,11 +94,15 @@ impl SourceSettings for AvroSource {
         SourcePromise::AsItsSender
     }
 
+    fn waits_for_sinks(&self) -> bool {
+        self.acknowledge == Acknowledge::Delivered
+    }
+
     async fn start(&self, Context { env, stats, .. }: Context) -> Result<Box<dyn Source>> {
         let listener =
             env.net.listen(&self.bind, self.port).await.doing(|| format!("cannot listen on {}", self.place()))?;
         log::info!(target: stats.label(), "listening on {}", listener.address()?);
-        Ok(Box::new(Listening { listener, env, stats }))
+        Ok(Box::new(Listening { listener, env, stats, waits_for_sinks: self.waits_for_sinks() }))
     }
 }
 
@@ -85,6 +110,7 @@ struct Listening {
     listener: Box<dyn Listener>,
     env: Env,
     stats: Stats,
+    waits_for_sinks: bool,
 }
 
 /// What the connections of one source share.
@@ -94,14 +120,21 @@ struct Server {
     intake: Arc<dyn Intake>,
     stop: Stop,
     budget: Budget,
+    waits_for_sinks: bool,
 }
 
 #[async_trait]
 impl Source for Listening {
     async fn run(self: Box<Self>, intake: Arc<dyn Intake>, stop: Stop) -> Result<()> {
-        let Self { mut listener, env, stats } = *self;
-        let server =
-            Arc::new(Server { env, stats: stats.clone(), intake, stop: stop.clone(), budget: Budget::default() });
+        let Self { mut listener, env, stats, waits_for_sinks } = *self;
+        let server = Arc::new(Server {
+            env,
+            stats: stats.clone(),
+            intake,
+            stop: stop.clone(),
+            budget: Budget::default(),
+            waits_for_sinks,
+        });
         let (mut connections, mut backoff) = (JoinSet::new(), Backoff::default());
         loop {
             tokio::select! {

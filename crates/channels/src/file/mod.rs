@@ -5,7 +5,9 @@
 //! - Records are numbered without gaps across segments, and a segment's name has the number of its first.
 //! - The ledger knows the senders' ids of all records up to `log_end`. A start reads only the log after that.
 //! - A segment is deleted only after the ledger has durably finished all its records. The newest is never deleted.
+//! - A segment has one key or none. Checksums cover the stored bytes, so recovery needs no key.
 
+mod encryption;
 mod folders;
 mod inspect;
 mod reader;
@@ -21,6 +23,8 @@ use crate::ledger::LogEnd;
 use crate::lender::QueueLender;
 use crate::queue::{Queue, REPEATS_DROPPED, State};
 use async_trait::async_trait;
+use encryption::{CipherProvider, Enabled, JceksFile};
+use flumen_core::cipher::Cipher;
 use flumen_core::component::{
     Backlog, Channel, ChannelSettings, Claim, Context, Describe, Lender, Offer, Receipt, Receipts,
 };
@@ -28,9 +32,10 @@ use flumen_core::env::{Disk, Lock, Task, spawn};
 use flumen_core::fair::{FairLine, Turn};
 use flumen_core::id::{BatchId, Stamp};
 use flumen_core::limits::MIB;
-use flumen_core::settings::{Check, Commas, Lenient, Seconds, Section};
+use flumen_core::settings::{Check, Commas, Lenient, Prefixed, Seconds, Section, Words};
 use flumen_core::stats::{self, Metric};
-use flumen_core::{Events, Result, settings};
+use flumen_core::{Env, Events, Result, settings};
+use flumen_crypto::RingCipher;
 use parking_lot::Mutex;
 use segment::Segments;
 use std::collections::{BTreeSet, VecDeque};
@@ -71,6 +76,24 @@ settings! {
         minimum_required_space: u64 = "minimumRequiredSpace" or "524288000",
         /// The bytes of dead letters and postponed events that each sink may store before the flow waits.
         dead_letter_capacity: NonZeroU64 = "deadLetterCapacity" or "1073741824",
+        /// Encrypts the log and the dead letters with this file from `flumen keygen`, which is read again when it changes.
+        key_file: Option<PathBuf> = "encryption.keyFile",
+        /// Encrypts them with a key from a Java key store instead.
+        key_provider: Option<JceksFile> = "encryption.keyProvider",
+        /// The alias of the store's key for new events.
+        active_key: Option<String> = "encryption.activeKey",
+        /// A JCEKS or PKCS12 store.
+        key_store: Option<PathBuf> = "encryption.keyProvider.keyStoreFile",
+        /// A file that holds the store's password.
+        key_store_password: Option<PathBuf> = "encryption.keyProvider.keyStorePasswordFile",
+        /// The aliases that are still in use.
+        key_aliases: Option<Words> = "encryption.keyProvider.keys",
+        /// `<alias>.passwordFile` holds the password of a key that has its own.
+        key_passwords: Prefixed<PathBuf> = "encryption.keyProvider.keys.*",
+        /// Flume's AESCTRNOPADDING means AES-GCM here.
+        cipher_provider: CipherProvider = "encryption.cipherProvider" or "AES-GCM",
+        /// With `false`, new events are stored in clear, while the keys still open a backlog.
+        is_encrypting: Enabled = "encryption.enabled" or "true",
     }
     unneeded {
         "checkpointInterval" => "the ledger is always current",
@@ -83,12 +106,12 @@ settings! {
         "use-fast-replay" => "a start does not replay the log",
         "use-log-replay-v1" => "a start does not replay the log",
     }
-    unsupported { "encryption.*" => "encryption in the file channel" }
 }
 
 impl Check for FileChannel {
     fn check(&self, section: &mut Section) {
         crate::check_transaction_capacity(section, self.transaction_capacity(), self.capacity.0.get());
+        self.check_encryption(section);
     }
 }
 
@@ -123,20 +146,28 @@ impl ChannelSettings for FileChannel {
         self.dead_letter_capacity.get()
     }
 
+    fn cipher(&self) -> Result<Option<Arc<dyn Cipher>>> {
+        Ok(self.read_keys(Env::real().disk, "dead letters")?.map(|cipher| cipher as _))
+    }
+
     fn home(&self, disk: &dyn Disk, _: &Path) -> PathBuf {
         self.ledger_folder(disk).into()
     }
 
     async fn open(&self, context: Context) -> Result<Arc<dyn Channel>> {
-        let (settings, stats) = (self.clone(), context.stats.clone());
-        let (locks, home) = context.env.blocking(move |disk| settings.take_folders(disk, &stats)).await?;
+        let (settings, Context { env, stats, .. }) = (self.clone(), context.clone());
+        let prepared = context.env.blocking(move |disk| -> Result<_> {
+            Ok((settings.read_keys(env.disk, stats.label())?, settings.take_folders(disk, &stats)?))
+        });
+        let (cipher, (locks, home)) = prepared.await?;
         let queue = Arc::new(Queue::open(&context, &home, self.capacity.0.get()).await?);
         queue.stats.declare(&[CLOSED, UNHEALTHY, PUT_ERRORS, TAKE_ERRORS, DAMAGED_BATCHES, DAMAGED_EVENTS]);
         queue.stats.declare(&ALWAYS_ZERO);
         let (segments, end) = recovery::recover(&queue, self.data_dirs.0.clone()).await?;
         let state =
             LogState { segments, end, unsynced: VecDeque::new(), ids: BTreeSet::new(), bytes: 0, is_stuck: false };
-        let log = Arc::new(Log { queue, settings: self.clone(), state: Mutex::new(state) });
+        let log = Arc::new(Log { queue, settings: self.clone(), cipher, state: Mutex::new(state) });
+        log.check_keys().await?;
         let writer = writer::Writer::start(log.clone()).await;
         let reader = reader::Reader::start(log.clone(), home).await;
         let tasks = [spawn(writer.run()), spawn(reader.run()), spawn(reclaimer::run(log.clone()))];
@@ -155,6 +186,7 @@ struct OpenChannel {
 struct Log {
     queue: Arc<Queue>,
     settings: FileChannel,
+    cipher: Option<Arc<RingCipher>>,
     /// Locked after the queue's state and before the ledger.
     state: Mutex<LogState>,
 }
@@ -218,6 +250,9 @@ impl Channel for OpenChannel {
                 stats.add(REPEATS_DROPPED, count);
                 return receipt;
             }
+            if count == 0 {
+                return self.log.queue.record_empty(stamp);
+            }
             let mut receipts = Receipts::default();
             let receipt = receipts.issue();
             queue.unread_events += count;
@@ -226,6 +261,15 @@ impl Channel for OpenChannel {
             log.unsynced.push_back(Unsynced { sender: stamp, events, receipts });
             receipt
         })
+    }
+
+    fn knows(&self, id: BatchId) -> bool {
+        let log = self.log.state.lock();
+        log.ids.contains(&id) || self.log.queue.ledger.state().has_seen(id)
+    }
+
+    fn records_ids(&self) -> bool {
+        true
     }
 
     fn lender(&self, sink: &str, doubt_timeout: Duration) -> Arc<dyn Lender> {

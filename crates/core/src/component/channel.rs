@@ -1,4 +1,4 @@
-use super::{Context, Delivery, Describe, NoteChange, Notebook};
+use super::{Context, DeadLetters, Delivery, Describe, NoteChange, Notebook, Stop};
 use crate::cipher::Cipher;
 use crate::env::Disk;
 use crate::fair::Turn;
@@ -27,6 +27,10 @@ pub trait ChannelSettings: Describe + std::any::Any {
     fn cipher(&self) -> Result<Option<Arc<dyn Cipher>>> {
         Ok(None)
     }
+    /// Whether [`Channel::begin`] needs dead letters.
+    fn may_reject(&self) -> bool {
+        false
+    }
     /// The folder of its ledger and dead letters, given its [`Context::state_dir`].
     fn home(&self, disk: &dyn Disk, state_dir: &Path) -> PathBuf;
 
@@ -47,6 +51,9 @@ pub struct Offer {
 
 #[async_trait]
 pub trait Channel: Send + Sync {
+    /// Every component has started. `stop` fires when the agent begins to drain. A replayed letter is `put` again.
+    fn begin(&self, _stop: Stop, _dead_letters: Option<Arc<dyn DeadLetters>>) {}
+
     /// Waits for the sender's turn, and until the channel is below its capacity or closed. Safe to cancel.
     async fn room(&self, bytes: usize) -> Turn;
     fn has_room(&self) -> bool;
@@ -105,6 +112,8 @@ pub struct Loan {
     pub delivery: Delivery,
     /// See [`Offer::awaited`].
     pub awaited: bool,
+    /// Its sender sends nothing more until it hears, so there is nothing to gain by waiting for other batches.
+    pub is_urgent: bool,
 }
 
 /// Resolves once every required channel answers for the batch, so that its sender may forget it.

@@ -1,5 +1,6 @@
 use super::{Context, Describe};
 use crate::cipher::Cipher;
+use crate::settings::{Section, Value};
 use crate::{Batch, Result};
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -139,4 +140,17 @@ pub enum OnError {
     DeadLetter,
     Drop,
     Pass,
+}
+
+impl Value for OnError {
+    const EXPECTS: &'static str = "deadletter, drop or pass";
+
+    fn parse(text: &str, _: &Section) -> Result<Self, String> {
+        match &*text.to_ascii_lowercase() {
+            "deadletter" => Ok(Self::DeadLetter),
+            "drop" => Ok(Self::Drop),
+            "pass" => Ok(Self::Pass),
+            _ => Err(String::new()),
+        }
+    }
 }

@@ -8,7 +8,7 @@ mod source;
 pub use channel::{Backlog, Channel, ChannelSettings, Lender, Loan, Offer, Receipt, Receipts, Ticket};
 pub use interceptor::{Interceptor, InterceptorSettings, OnError, Parts, Reason, Rejects, Traits};
 pub use sink::{Checkpoint, Delivery, Note, NoteChange, Notebook, Pace, SetAside, Sink, SinkPromise, SinkSettings};
-pub use source::{Intake, Source, SourcePromise, SourceSettings, Stop};
+pub use source::{DeadLetters, Intake, Source, SourcePromise, SourceSettings, Stop};
 
 use crate::Env;
 use crate::settings::{Section, Settings, Spec};

@@ -47,6 +47,11 @@ pub trait Sink: Send {
     /// Asked after each `open`.
     fn pace(&self) -> Pace;
 
+    /// How long what was written may wait for a [`Pace::Timed`] checkpoint while no sender does. Asked after each write.
+    fn checkpoint_period(&self) -> Duration {
+        Duration::from_secs(1)
+    }
+
     /// Hands over batches in order, about a megabyte at a time. They need not be safe yet.
     async fn write(&mut self, deliveries: Vec<Delivery>, aside: &mut SetAside) -> Result<()>;
 

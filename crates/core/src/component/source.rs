@@ -1,5 +1,5 @@
 use super::{Context, Describe, Offer, Receipt};
-use crate::Result;
+use crate::{Batch, Result};
 use async_trait::async_trait;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,6 +10,11 @@ pub trait SourceSettings: Describe {
 
     /// Whether a sender that cannot replay is answered only once its events would survive a crash.
     fn waits_for_sinks(&self) -> bool {
+        false
+    }
+
+    /// Whether it needs [`Intake::dead_letters`].
+    fn may_reject(&self) -> bool {
         false
     }
 
@@ -42,9 +47,22 @@ pub type Stop = tokio_util::sync::CancellationToken;
 #[async_trait]
 pub trait Intake: Send + Sync {
     /// Waits for room, then takes the whole batch. If it is cancelled, no channel has any of it. Offers that are
-    /// awaited one after another keep their order.
+    /// awaited one after another keep their order. With interceptors, the room is in front of them.
     async fn offer(&self, offer: Offer) -> Receipt;
 
     /// How long a sender that has a time-out of its own should be kept waiting for room: the channels' `keep-alive`.
     fn keep_alive(&self) -> Duration;
+
+    /// There for a source that [`SourceSettings::may_reject`]. A replay passes its interceptors.
+    fn dead_letters(&self) -> Option<Arc<dyn DeadLetters>> {
+        None
+    }
+}
+
+/// Where a source or a channel sets aside the events that it cannot take.
+#[async_trait]
+pub trait DeadLetters: Send + Sync {
+    /// Returns once the events are synced, and waits while the store is full. It fails only if the agent stops first.
+    /// The reason must hold nothing of the events.
+    async fn keep(&self, events: Batch, reason: &str) -> Result<()>;
 }

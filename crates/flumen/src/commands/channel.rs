@@ -3,7 +3,7 @@
 use crate::configuration::AgentArgs;
 use flumen_agent::dead_letters::NOTE_PREFIX;
 use flumen_channels::{FileChannel, Report};
-use flumen_core::{Doing, Env, Error, Result};
+use flumen_core::{Doing, Env, Result};
 use std::any::Any;
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -38,8 +38,7 @@ pub fn run(Args { action }: Args) -> Result<ExitCode> {
         .filter_map(|channel| Some((&channel.name, (&*channel.settings as &dyn Any).downcast_ref::<FileChannel>()?)))
         .collect();
     if channels.is_empty() {
-        let name = which.channel.as_ref().map(|name| format!(" named {name}")).unwrap_or_default();
-        return Err(Error::retry(format_args!("agent {} has no file channel{name}", plan.agent)));
+        return Err(super::lacking(&plan, "file channel", which.channel.as_ref()));
     }
     let mut is_sound = true;
     for (name, channel) in channels {
@@ -56,6 +55,9 @@ fn print(out: &mut impl Write, name: &str, report: &Report, verified: bool) -> i
     row("queued", format!("{} events in {} batches", report.events, report.batches))?;
     row("on disk", format!("{} bytes in {} files", report.disk_bytes, report.segments))?;
     row("senders", format!("{} runs whose repeats are recognised", report.senders))?;
+    if !report.keys.is_empty() {
+        row("needs keys", Vec::from_iter(report.keys.iter().cloned()).join(", "))?;
+    }
     if report.batches_in_doubt > 0 {
         row("in doubt", format!("{} batches may have reached the next tier", report.batches_in_doubt))?;
     }

@@ -54,8 +54,13 @@ fn print(file: &Path, diagnostics: &BTreeSet<Diagnostic>, plans: &[Plan]) -> io:
     }
     for plan in plans {
         writeln!(out, "agent {}", Printable(&plan.agent))?;
+        for source in &plan.sources {
+            for step in flumen_config::steps(plan, source) {
+                writeln!(out, "  {}: {}", Printable(&source.name), Printable(&step))?;
+            }
+        }
         for Flow { route, promise } in flumen_config::flows(plan) {
-            writeln!(out, "  {}\n    promise: {promise}", Printable(&route))?;
+            writeln!(out, "  {}\n    promise: {}", Printable(&route), Printable(&promise))?;
         }
     }
     let errors = diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).count();

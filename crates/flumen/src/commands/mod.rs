@@ -4,8 +4,18 @@ mod agent;
 mod channel;
 mod check;
 mod deadletter;
+mod decrypt;
+mod keygen;
+mod test;
 
-use flumen_core::Result;
+use flumen_core::component::{Context, Launch};
+use flumen_core::plan::{Plan, PlannedSource};
+use flumen_core::stats::{Role, Stats};
+use flumen_core::{Batch, Env, Error, Result};
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::sync::Arc;
 use std::process::ExitCode;
 
 #[derive(clap::Subcommand)]
@@ -15,10 +25,16 @@ pub enum Command {
     Agent(agent::Args),
     /// Show a configuration's problems, then each flow and its promise. Starts and contacts nothing
     Check(check::Args),
+    /// Pass standard input through a source's interceptors and selector, and show each event. Starts no source
+    Test(test::Args),
     /// Show or verify the file channels of a stopped agent
     Channel(channel::Args),
-    /// List, show, replay or delete the events that sinks have set aside
+    /// List, show, replay or delete the events that interceptors and sinks have set aside
     Deadletter(deadletter::Args),
+    /// Make a key file, or add a new active key to one
+    Keygen(keygen::Args),
+    /// Copy standard input to standard output, with each encrypted value decrypted
+    Decrypt(decrypt::Args),
 }
 
 impl Command {
@@ -27,8 +43,28 @@ impl Command {
         match self {
             Self::Agent(args) => agent::run(args),
             Self::Check(args) => check::run(args),
+            Self::Test(args) => test::run(args),
             Self::Channel(args) => channel::run(args),
             Self::Deadletter(args) => deadletter::run(args),
+            Self::Keygen(args) => keygen::run(args),
+            Self::Decrypt(args) => decrypt::run(args),
         }
     }
+}
+
+/// The error for a component that the command line asks for in vain.
+fn lacking(plan: &Plan, kind: &str, name: Option<&String>) -> Error {
+    let name = name.map(|name| format!(" named {name}")).unwrap_or_default();
+    Error::retry(format_args!("agent {} has no {kind}{name}", plan.agent))
+}
+
+/// For interceptors that run without their source. They keep no state.
+fn dry_context(source: &PlannedSource, launch: Arc<Launch>) -> Context {
+    Context { env: Env::real(), stats: Stats::new(Role::Source, &source.name), state_dir: Default::default(), launch }
+}
+
+/// One line, with whatever could steer a terminal escaped.
+fn show_event(out: &mut dyn Write, title: impl Display, batch: &Batch, event: usize) -> io::Result<()> {
+    let headers: BTreeMap<_, _> = batch.headers(event).collect();
+    writeln!(out, "{title}  {headers:?} {:?}", String::from_utf8_lossy(batch.body(event)))
 }

@@ -1,5 +1,8 @@
 //! The replicating selector: each of a source's channels gets every batch.
 
+pub mod chain;
+pub mod selector;
+
 use crate::OpenChannel;
 use async_trait::async_trait;
 use flumen_core::component::{Channel, Intake, Offer, Receipt};
@@ -74,7 +77,7 @@ impl Intake for Replicator {
         for (target, has_room) in self.optional.iter().zip(with_room) {
             if has_room {
                 // Without its id, since the sender's floor does not wait for this channel.
-                drop(target.channel.put(Offer { stamp: None, ..offer.clone() }));
+                drop(target.channel.put(Offer { stamp: None, awaited: false, ..offer.clone() }));
             } else {
                 self.stats.add(OPTIONAL_SKIPPED, events);
                 log::warn!(target: self.stats.label(), "optional channel {} is full, and misses events", target.name);

@@ -1,0 +1,171 @@
+//! A source's interceptors, and a batch's way through them.
+
+use flumen_core::cipher::Cipher;
+use flumen_core::component::{Context, Interceptor, OnError, Parts, Reason, Rejects};
+use flumen_core::plan::PlannedInterceptor;
+use flumen_core::{Batch, Doing, Result};
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::Duration;
+
+/// Interceptors in their order. Clones share them.
+#[derive(Clone, Default)]
+pub struct Chain(Arc<[Stage]>);
+
+#[derive(Clone)]
+struct Stage {
+    name: String,
+    interceptor: Arc<dyn Interceptor>,
+    on_error: OnError,
+    splits: bool,
+    /// The names of those before it.
+    passed: Arc<[String]>,
+}
+
+impl Chain {
+    /// Blocks, as interceptors may read files.
+    pub fn start(planned: &[PlannedInterceptor], context: &Context) -> Result<Self> {
+        let stage = |(at, PlannedInterceptor { name, settings, on_error, .. }): (usize, &PlannedInterceptor)| {
+            Ok(Stage {
+                name: name.clone(),
+                interceptor: settings.start(context).doing(|| format!("interceptor {name}"))?,
+                on_error: *on_error,
+                splits: settings.traits().splits,
+                passed: planned[..at].iter().map(|earlier| earlier.name.clone()).collect(),
+            })
+        };
+        planned.iter().enumerate().map(stage).collect::<Result<_>>().map(Self)
+    }
+
+    /// Those that a dead letter has yet to pass. By name, since the list may have been edited in between.
+    pub(super) fn without(&self, passed: &[String]) -> Self {
+        let left = self.0.iter().filter(|stage| !passed.contains(&stage.name));
+        let with_passed = |stage: &Stage| {
+            let earlier = passed.iter().filter(|name| !stage.passed.contains(name));
+            Stage { passed: earlier.chain(&*stage.passed).cloned().collect(), ..stage.clone() }
+        };
+        Self(left.map(with_passed).collect())
+    }
+
+    /// Those up to the last that splits, and the rest. The rest can work on many parts at once.
+    pub(super) fn halves(&self) -> (Self, Self) {
+        let (head, tail) = self.0.split_at(self.0.iter().rposition(|stage| stage.splits).map_or(0, |last| last + 1));
+        (Self(head.into()), Self(tail.into()))
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn ciphers(&self) -> impl Iterator<Item = Arc<dyn Cipher>> {
+        self.0.iter().filter_map(|stage| stage.interceptor.cipher())
+    }
+
+    pub fn walk(&self, batch: Batch) -> Walk {
+        Walk { chain: self.clone(), open: Vec::new(), next: Some(batch), has_paused: false, rejected: Vec::new() }
+    }
+}
+
+/// Events that one interceptor could not handle, for one reason, as they were when they reached it.
+pub struct Rejected {
+    pub interceptor: String,
+    pub passed: Arc<[String]>,
+    pub on_error: OnError,
+    pub reason: Reason,
+    pub events: Batch,
+}
+
+pub enum Step {
+    /// The next step must wait so long.
+    Pause(Duration),
+    /// Events that have passed every interceptor, and those rejected since the last part. Either may be empty.
+    Part(Batch, Vec<Rejected>),
+}
+
+/// Goes depth first, so it holds one part of each interceptor, however many the batch becomes. Each step is heavy.
+pub struct Walk {
+    chain: Chain,
+    /// For each interceptor so far: its input, and what it has yet to make of it.
+    open: Vec<(Batch, Parts)>,
+    /// For the interceptor after those.
+    next: Option<Batch>,
+    has_paused: bool,
+    rejected: Vec<Rejected>,
+}
+
+impl Iterator for Walk {
+    type Item = Step;
+
+    fn next(&mut self) -> Option<Step> {
+        loop {
+            match self.next.take().filter(|batch| !batch.is_empty()) {
+                Some(batch) if self.open.len() == self.chain.0.len() => return Some(self.part(batch)),
+                Some(batch) => {
+                    if let Some(pause) = self.enter(batch) {
+                        return Some(Step::Pause(pause));
+                    }
+                }
+                None if !self.rejected.is_empty() => return Some(self.part(Batch::default())),
+                None if self.open.is_empty() => return None,
+                None => {}
+            }
+            self.make_part();
+        }
+    }
+}
+
+impl Walk {
+    /// Whether it is known that no step is left.
+    pub(super) fn is_spent(&self) -> bool {
+        self.next.is_none() && self.open.iter().all(|(_, parts)| parts.is_spent())
+    }
+
+    fn part(&mut self, batch: Batch) -> Step {
+        Step::Part(batch, std::mem::take(&mut self.rejected))
+    }
+
+    /// Gives the batch to the next interceptor, unless that asks for a pause first.
+    fn enter(&mut self, batch: Batch) -> Option<Duration> {
+        let stage = &self.chain.0[self.open.len()];
+        if !std::mem::take(&mut self.has_paused)
+            && let pause = stage.interceptor.pause(&batch)
+            && !pause.is_zero()
+        {
+            (self.next, self.has_paused) = (Some(batch), true);
+            return Some(pause);
+        }
+        let parts = stage.call(&batch, &mut self.rejected, |it| stage.interceptor.intercept(batch.clone(), it));
+        self.open.push((batch, parts.unwrap_or_else(|| Batch::default().into())));
+        None
+    }
+
+    fn make_part(&mut self) {
+        let stage = &self.chain.0[self.open.len() - 1];
+        let (input, parts) = self.open.last_mut().expect("an interceptor has the batch");
+        self.next = stage.call(input, &mut self.rejected, |rejects| parts.next(rejects)).flatten();
+        if self.next.is_none() {
+            self.open.pop();
+        }
+    }
+}
+
+impl Stage {
+    /// Adds what the call rejects to `rejected`. After a panic that is the whole input, so that nothing is lost.
+    fn call<T>(&self, input: &Batch, rejected: &mut Vec<Rejected>, call: impl FnOnce(&mut Rejects) -> T) -> Option<T> {
+        let mut rejects = Rejects::new(self.on_error);
+        let result = catch_unwind(AssertUnwindSafe(|| call(&mut rejects))).ok();
+        let mut add = |on_error, reason, events| {
+            let (interceptor, passed) = (self.name.clone(), self.passed.clone());
+            rejected.push(Rejected { interceptor, passed, on_error, reason, events });
+        };
+        if result.is_none() {
+            add(OnError::DeadLetter, "internal error".into(), input.clone());
+            return None;
+        }
+        let mut by_reason = BTreeMap::<_, Vec<_>>::new();
+        rejects.take().into_iter().for_each(|(event, reason)| by_reason.entry(reason).or_default().push(event));
+        by_reason.into_iter().for_each(|(reason, events)| add(self.on_error, reason, input.part(events)));
+        result
+    }
+}
