@@ -15,7 +15,7 @@ pub fn catalog() -> Catalog {
             Type::source::<sources::seq::Seq>(),
             Type::source::<flumen_taildir::Taildir>(),
         ],
-        interceptors: vec![],
+        interceptors: vec![Type::interceptor::<flumen_crypto::Encrypt>()],
         channels: vec![
             Type::channel::<flumen_channels::FileChannel>(),
             Type::channel::<flumen_channels::MemoryChannel>(),

@@ -7,7 +7,9 @@ use super::segment::{Segment, Segments};
 use crate::ledger::{self, Ledger};
 use flumen_core::env::{Disk, Open};
 use flumen_core::journal::Journal;
-use flumen_core::{Doing, Error, Events, Result};
+use flumen_core::{Doing, Env, Error, Events, Result};
+use flumen_crypto::{Key, KeyId};
+use std::collections::BTreeSet;
 use std::io;
 use std::ops::Range;
 use std::path::PathBuf;
@@ -24,6 +26,8 @@ pub struct Report {
     pub batches_in_doubt: u64,
     /// The starts of senders whose repeats the channel would recognise.
     pub senders: usize,
+    /// The names of the keys that the queued batches need.
+    pub keys: BTreeSet<String>,
     /// A sink, and a file that it has yet to finish.
     pub unfinished_files: Vec<(String, String)>,
     /// Copies of records that were found damaged earlier.
@@ -34,7 +38,7 @@ pub struct Report {
 }
 
 impl FileChannel {
-    /// With `verify`, it also reads, checks and unpacks every queued batch.
+    /// With `verify`, it also reads, checks and unpacks every queued batch. Only that needs keys.
     pub fn inspect(&self, disk: &dyn Disk, verify: bool) -> Result<Report> {
         let home = self.ledger_folder(disk);
         let ledger_path = home.join(ledger::FILE_NAME);
@@ -72,9 +76,19 @@ impl FileChannel {
             next_record: 0,
             synced_records: ledger.log_end.records,
         };
+        let cipher = if verify { self.read_keys(Env::real().disk, "")? } else { None };
+        let ring = cipher.map(|cipher| cipher.keys.current());
         for (segment, records) in segments.with_records(u64::MAX) {
+            let (key, batches_before) = (segment.key_in(ring.as_deref()), walk.report.batches);
             walk.missing_up_to(records.start, &format!("before {}", segment.path.display()));
-            walk.segment(disk, segment, records).doing(|| format!("cannot read {}", segment.path.display()))?;
+            walk.segment(disk, segment, key.clone().unwrap_or_default(), records)
+                .doing(|| format!("cannot read {}", segment.path.display()))?;
+            if let Some(KeyId { name, .. }) = segment.key.as_ref().filter(|_| walk.report.batches > batches_before) {
+                walk.report.keys.insert(name.clone());
+                if verify {
+                    key?;
+                }
+            }
         }
         walk.missing_up_to(walk.synced_records, "at the end of the log");
         Ok(report)
@@ -90,8 +104,8 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    fn segment(&mut self, disk: &dyn Disk, segment: &Segment, records: Range<u64>) -> io::Result<()> {
-        let mut scanner = Scanner::open(disk, segment, Open::Read)?;
+    fn segment(&mut self, disk: &dyn Disk, segment: &Segment, key: Option<Key>, records: Range<u64>) -> io::Result<()> {
+        let mut scanner = Scanner { key, ..Scanner::open(disk, segment, Open::Read)? };
         let (ledger, verify) = (self.ledger, self.verify);
         let is_queued = |head: &Head| records.contains(&head.id.number) && !ledger.finished.contains(head.id.number);
         let mut good_end = 0;

@@ -1,7 +1,6 @@
 //! Reads unfinished records from the log into the queue, a little ahead of the sinks, and sets damaged ones aside.
 
 use super::record::{Head, Scanner, Step};
-use super::segment::Segment;
 use super::{DAMAGED_BATCHES, DAMAGED_EVENTS, Log, TAKE_ERRORS};
 use crate::ledger::{Change, LogEnd};
 use crate::queue::{Entry, Origin};
@@ -12,7 +11,7 @@ use flumen_core::env::{Disk, Open};
 use flumen_core::id::Stamp;
 use flumen_core::limits::MIB;
 use flumen_core::retry::Backoff;
-use flumen_core::{Doing, Events, Result};
+use flumen_core::{Doing, Error, Events, Result};
 use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -124,9 +123,16 @@ impl Reader {
             Found { reached: self.next_record, events_reached: self.events_before, log_end, ..Found::default() };
         if let Some(segment) = segment.filter(|_| found.reached < end) {
             let (scanner, folder, name) = (self.scanner.take(), self.damaged_folder.clone(), segment.path.clone());
+            let log = self.log.clone();
             let read = self.log.queue.env.blocking(move |disk| {
-                let scanner = found.read(disk, scanner, segment, end, &finished, &folder)?;
-                Ok::<_, io::Error>((found, scanner))
+                let key = segment.key_in(log.keys().as_deref())?;
+                let scanner = match scanner.filter(|scanner| scanner.segment.path == segment.path) {
+                    Some(scanner) => Ok(scanner),
+                    None => Scanner::open(disk, &segment, Open::Read),
+                };
+                let scanner = scanner.map(|scanner| Scanner { segment, key, ..scanner });
+                let scanner = found.read(disk, scanner, end, &finished, &folder)?;
+                Ok::<_, Error>((found, scanner))
             });
             (found, self.scanner) = read.await.doing(|| format!("cannot read {}", name.display()))?;
         } else {
@@ -169,21 +175,17 @@ impl Found {
     fn read(
         &mut self,
         disk: &dyn Disk,
-        scanner: Option<Scanner>,
-        segment: Segment,
+        scanner: io::Result<Scanner>,
         end: u64,
         finished: &Ranges,
         damaged_folder: &Path,
     ) -> io::Result<Option<Scanner>> {
-        let mut scanner = match scanner.filter(|scanner| scanner.segment.path == segment.path) {
-            Some(scanner) => Scanner { segment, ..scanner },
-            None => match Scanner::open(disk, &segment, Open::Read) {
-                Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                    self.lose_up_to(end, None, None, finished);
-                    return Ok(None);
-                }
-                other => other?,
-            },
+        let mut scanner = match scanner {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                self.lose_up_to(end, None, None, finished);
+                return Ok(None);
+            }
+            other => other?,
         };
         let (mut bytes, mut bad) = (0, None::<Range<u64>>);
         while bytes < BYTES_AT_ONCE && self.reached < end {

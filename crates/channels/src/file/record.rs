@@ -1,12 +1,13 @@
-//! One batch in a segment: a head, then the packed batch. docs/formats.md has the layout.
+//! One batch in a segment: a head, then the packed batch, sealed if the segment has a key. docs/formats.md has the layout.
 
 use super::segment::Segment;
-use bytes::{Buf, BufMut};
+use bytes::{Buf, BufMut, Bytes};
 use flumen_core::batch::Packed;
 use flumen_core::checksum;
 use flumen_core::env::{Disk, File, Open};
 use flumen_core::id::{BatchId, Run, Stamp};
 use flumen_core::limits::MIB;
+use flumen_crypto::Key;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
@@ -61,11 +62,18 @@ impl Head {
     }
 }
 
+/// Authenticated along with a sealed batch, so that it opens under no other record's head.
+pub fn sealing_context(id: BatchId) -> Vec<u8> {
+    [&id.run.0[..], &id.number.to_le_bytes()].concat()
+}
+
 /// Walks a segment's records, and steps over damage.
 pub struct Scanner {
     pub file: Arc<dyn File>,
     pub segment: Segment,
     pub offset: u64,
+    /// Without it, sealed records are checked but give no batch.
+    pub key: Option<Key>,
 }
 
 pub enum Step {
@@ -77,7 +85,7 @@ pub enum Step {
 
 impl Scanner {
     pub fn open(disk: &dyn Disk, segment: &Segment, how: Open) -> io::Result<Self> {
-        Ok(Self { file: disk.open(&segment.path, how)?, segment: segment.clone(), offset: 0 })
+        Ok(Self { file: disk.open(&segment.path, how)?, segment: segment.clone(), offset: 0, key: None })
     }
 
     /// `None` at the end. Only the batches of `wanted` records are read and checked.
@@ -94,15 +102,22 @@ impl Scanner {
         let step = if wanted(&head) {
             let payload = self.read(start + HEAD_BYTES as u64, head.payload_len as usize)?;
             let is_whole = payload.len() == head.payload_len as usize && checksum(&[&payload]) == head.payload_sum;
-            match is_whole.then(|| Packed::parse(payload.into()).ok()).flatten() {
-                Some(packed) => Step::Record(head, Some(packed)),
-                None => Step::Bad(start..end.min(self.segment.len), Some(head)),
-            }
+            let step = is_whole.then(|| self.record(head, payload)).flatten();
+            step.unwrap_or(Step::Bad(start..end.min(self.segment.len), Some(head)))
         } else {
             Step::Record(head, None)
         };
         self.offset = end;
         Ok(Some(step))
+    }
+
+    fn record(&self, head: Head, mut payload: Vec<u8>) -> Option<Step> {
+        let plain = match (&self.segment.key, &self.key) {
+            (None, _) => 0..payload.len(),
+            (Some(_), Some(key)) => key.open(&sealing_context(head.id), &mut payload)?,
+            (Some(_), None) => return Some(Step::Record(head, None)),
+        };
+        Some(Step::Record(head, Some(Packed::parse(Bytes::from(payload).slice(plain)).ok()?)))
     }
 
     /// Up to `len` bytes, and none beyond what is synced.

@@ -2,13 +2,16 @@
 
 use flumen_core::env::Disk;
 use flumen_core::{Doing, Error, Result};
+use flumen_crypto::KeyId;
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-const VERSION: &str = "v1";
+const PLAIN: &str = "v1";
+const ENCRYPTED: &str = "v2";
 
-/// `batches-<sequence>-<first record>-<salt>.v1`. All that is needed to read it is in the name, which cannot tear.
+/// `batches-<sequence>-<first record>-<salt>.v1`, or `...-<salt>-<key's fingerprint>-<key's name>.v2`. All that is needed
+/// to read it is in the name, which cannot tear.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Segment {
     pub path: PathBuf,
@@ -16,14 +19,19 @@ pub struct Segment {
     pub first_record: u64,
     /// Begins each record. Being random, it finds the next record after a bad one, whatever the events hold.
     pub salt: u64,
+    pub key: Option<KeyId>,
     /// How much of it is synced.
     pub len: u64,
 }
 
 impl Segment {
-    pub fn new(folder: &Path, sequence: u64, first_record: u64, salt: u64) -> Self {
-        let path = folder.join(format!("batches-{sequence:010}-{first_record}-{salt:016x}.{VERSION}"));
-        Self { path, sequence, first_record, salt, len: 0 }
+    pub fn new(folder: &Path, sequence: u64, first_record: u64, salt: u64, key: Option<KeyId>) -> Self {
+        let end = match &key {
+            Some(KeyId { fingerprint, name }) => format!("-{fingerprint:016x}-{name}.{ENCRYPTED}"),
+            None => format!(".{PLAIN}"),
+        };
+        let path = folder.join(format!("batches-{sequence:010}-{first_record}-{salt:016x}{end}"));
+        Self { path, sequence, first_record, salt, key, len: 0 }
     }
 
     pub fn folder(&self) -> &Path {
@@ -34,9 +42,11 @@ impl Segment {
     fn parse<'a>(folder: &Path, name: &'a str) -> Option<(Self, &'a str)> {
         let (fields, version) = name.strip_prefix("batches-")?.split_once('.')?;
         version.strip_prefix('v')?.parse::<u32>().ok()?;
-        let mut fields = fields.split('-');
+        let mut fields = fields.splitn(5, '-');
         let mut field = |radix| u64::from_str_radix(fields.next()?, radix).ok();
-        Some((Self::new(folder, field(10)?, field(10)?, field(16)?), version))
+        let (sequence, first_record, salt) = (field(10)?, field(10)?, field(16)?);
+        let key = if version == ENCRYPTED { Some(KeyId::new(field(16)?, fields.next()?.as_bytes())) } else { None };
+        Some((Self::new(folder, sequence, first_record, salt, key), version))
     }
 }
 
@@ -54,10 +64,10 @@ impl Segments {
                     continue;
                 };
                 let path = folder.join(&entry.name);
-                if version != VERSION {
+                if ![PLAIN, ENCRYPTED].contains(&version) {
                     let path = path.display();
                     return Err(Error::retry(format_args!(
-                        "{path} has format {version}, and this flumen reads {VERSION}"
+                        "{path} has format {version}, and this flumen reads {PLAIN} and {ENCRYPTED}"
                     )));
                 }
                 segment.len = disk.metadata(&path).doing(|| format!("cannot read {}", path.display()))?.len;

@@ -1,15 +1,16 @@
 //! Appends the waiting batches to the log, with one sync for all that arrived during the last.
 
-use super::record::{HEAD_BYTES, Head};
+use super::record::{HEAD_BYTES, Head, sealing_context};
 use super::segment::Segment;
 use super::{Log, PUT_ERRORS, UNHEALTHY};
 use crate::ledger::{Change, LogEnd};
-use flumen_core::batch::Codec;
+use flumen_core::batch::{Codec, Packed};
 use flumen_core::env::{Disk, File, Open};
 use flumen_core::id::{BatchId, Run, Stamp};
 use flumen_core::limits::MIB;
 use flumen_core::retry::Backoff;
 use flumen_core::{Doing, Error, Events, Result, checksum, stats};
+use flumen_crypto::{Algorithm, Key};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,15 +22,22 @@ pub struct Writer {
     run: Run,
     /// The newest segment's, while it may be written. Each start and each error begins a new segment.
     file: Option<Arc<dyn File>>,
+    /// What that segment is encrypted with.
+    key: Option<(Key, Algorithm)>,
     /// Which data folder to try first for the next segment.
     next_folder: usize,
 }
 
 impl Writer {
     pub async fn start(log: Arc<Log>) -> Self {
-        let mut writer = Self { run: log.queue.env.new_run(), log, file: None, next_folder: 0 };
+        let mut writer = Self { run: log.queue.env.new_run(), log, file: None, key: None, next_folder: 0 };
         let room = writer.folder_with_room().await;
         writer.report(room.map(drop));
+        // Events from before encryption must leave the disk once delivered, even if no more come.
+        let ends_in_clear = writer.log.state.lock().segments.newest().is_some_and(|newest| newest.key.is_none());
+        if ends_in_clear && writer.log.is_encrypting() {
+            writer.let_newest_go().await;
+        }
         writer
     }
 
@@ -86,15 +94,16 @@ impl Writer {
         let (queue, settings, count) = (&self.log.queue, &self.log.settings, batches.len());
         let name = segment.path.display().to_string();
         let _activity = queue.stats.doing(format!("writing {name}"));
-        let (run, target) = (self.run, file.clone());
+        let (run, target, key, log) = (self.run, file.clone(), self.key.clone(), self.log.clone());
         let written = queue.env.blocking(move |disk| {
-            let end = append(&*target, &segment, run, start, &batches)?;
-            Ok::<_, Error>((end, disk.free_bytes(segment.folder()).unwrap_or(0)))
+            let end = append(&*target, &segment, key, run, start, &batches)?;
+            let is_key_active = log.active_key().as_ref().map(|(key, _)| key.id()) == segment.key.as_ref();
+            Ok::<_, Error>((end, is_key_active, disk.free_bytes(segment.folder()).unwrap_or(0)))
         });
         match written.await {
-            Ok((end, free)) => {
+            Ok((end, is_key_active, free)) => {
                 let has_room = end.offset < settings.max_file_size.get().min(MAX_SEGMENT_BYTES);
-                self.file = Some(file).filter(|_| has_room && free >= settings.minimum_required_space);
+                self.file = Some(file).filter(|_| has_room && is_key_active && free >= settings.minimum_required_space);
                 self.confirm(count, end);
                 Ok(())
             }
@@ -166,12 +175,17 @@ impl Writer {
     async fn begin_segment(&mut self, folder: PathBuf) -> Result<Arc<dyn File>> {
         self.next_folder += 1;
         let env = &self.log.queue.env;
+        if self.log.is_encrypting() {
+            let log = self.log.clone();
+            self.key = env.blocking(move |_| log.active_key()).await;
+        }
         let segment = {
             let log = self.log.state.lock();
             // The ledger may know a segment that has been taken away, and its place must not fit the new one.
             let after_known = if log.end.offset > 0 { log.end.segment + 1 } else { log.end.segment };
             let sequence = log.segments.newest().map_or(0, |newest| newest.sequence + 1).max(after_known);
-            Segment::new(&folder, sequence, log.end.records, env.machine.random())
+            let key = self.key.as_ref().map(|(key, _)| key.id().clone());
+            Segment::new(&folder, sequence, log.end.records, env.machine.random(), key)
         };
         let path = segment.path.clone();
         let file = env.blocking(move |disk| create(disk, &path)).await?;
@@ -193,10 +207,25 @@ fn create(disk: &dyn Disk, path: &std::path::Path) -> Result<Arc<dyn File>> {
     create().doing(|| format!("cannot create a file in {}", folder.display()))
 }
 
+enum Payload {
+    Plain(Packed),
+    Sealed(Vec<u8>),
+}
+
+impl Payload {
+    fn parts(&self) -> [&[u8]; 3] {
+        match self {
+            Self::Plain(packed) => packed.parts(),
+            Self::Sealed(bytes) => [bytes, &[], &[]],
+        }
+    }
+}
+
 /// Writes and syncs the batches, and returns the log's new end.
 fn append(
     file: &dyn File,
     segment: &Segment,
+    key: Option<(Key, Algorithm)>,
     run: Run,
     start: LogEnd,
     batches: &[(Option<Stamp>, Events)],
@@ -204,22 +233,27 @@ fn append(
     let mut end = start;
     let mut records = Vec::with_capacity(batches.len());
     for (sender, events) in batches {
-        let packed = events.pack(Codec::None);
+        let (packed, id) = (events.pack(Codec::None), BatchId { run, number: end.records });
+        let payload = match &key {
+            Some((key, algorithm)) => Payload::Sealed(key.seal(*algorithm, &sealing_context(id), &packed.parts())),
+            None => Payload::Plain(packed),
+        };
+        let len: usize = payload.parts().iter().map(|part| part.len()).sum();
         let head = Head {
-            payload_len: packed.encoded_len() as u32,
-            payload_sum: checksum(&packed.parts()),
-            id: BatchId { run, number: end.records },
+            payload_len: len as u32,
+            payload_sum: checksum(&payload.parts()),
+            id,
             events_before: end.events,
-            events: packed.events() as u32,
+            events: events.len() as u32,
             synced_records: start.records,
             sender: *sender,
         };
-        end.offset += (HEAD_BYTES + packed.encoded_len()) as u64;
+        end.offset += (HEAD_BYTES + len) as u64;
         (end.records, end.events) = (end.records + 1, head.events_after());
-        records.push((head.encode(segment.salt), packed));
+        records.push((head.encode(segment.salt), payload));
     }
     let pieces: Vec<&[u8]> =
-        records.iter().flat_map(|(head, packed)| [&head[..]].into_iter().chain(packed.parts())).collect();
+        records.iter().flat_map(|(head, payload)| [&head[..]].into_iter().chain(payload.parts())).collect();
     file.write_at(start.offset, &pieces)?;
     file.sync()?;
     Ok(end)

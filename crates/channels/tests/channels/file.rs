@@ -88,7 +88,7 @@ async fn without_the_required_space_senders_wait_while_it_drains_and_frees_all()
 async fn a_newer_format_is_refused() {
     let site = Site::new(Kind::File);
     site.open().await.kill().await;
-    std::fs::write(site.path("data/batches-0000000009-5-00000000000000aa.v2"), "").unwrap();
+    std::fs::write(site.path("data/batches-0000000009-5-00000000000000aa.v3"), "").unwrap();
     let error = site.try_open(&[]).await.err().unwrap().to_string();
-    assert!(error.contains("has format v2, and this flumen reads v1"), "{error}");
+    assert!(error.contains("has format v3, and this flumen reads v1 and v2"), "{error}");
 }

@@ -1,6 +1,7 @@
 //! The channels through their contract, on the real disk. Dropping a channel is a kill -9.
 
 mod damage;
+mod encryption;
 mod file;
 mod lending;
 

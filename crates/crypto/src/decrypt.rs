@@ -1,0 +1,103 @@
+//! Finds encrypted values in any text, and puts back what stood there.
+
+use crate::gcm::{Algorithm, COUNTER_BYTES, Gcm, SALT_BYTES, TAG_BYTES};
+use crate::key::{MAX_NAME_BYTES, is_word};
+use crate::value::UNQUOTED;
+use crate::{Key, KeyRing, Keys};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
+use flumen_core::{Error, Result};
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+const SALT_DIGITS: usize = SALT_BYTES * 4 / 3;
+const LEAST_DIGITS: usize = (SALT_BYTES + COUNTER_BYTES + TAG_BYTES) * 4 / 3;
+/// Enough for the batches that a merged file interleaves.
+const REMEMBERED_KEYS: usize = 4096;
+
+pub struct Decrypter<'k> {
+    keys: &'k Keys,
+    ring: Arc<KeyRing>,
+    /// By a value's text up to and with its salt.
+    derived: HashMap<Box<[u8]>, Gcm>,
+    scratch: Vec<u8>,
+}
+
+/// What looks like a value.
+struct Found<'a> {
+    range: Range<usize>,
+    algorithm: Algorithm,
+    purpose: &'static [u8],
+    name: &'a [u8],
+    digits: &'a [u8],
+}
+
+impl<'k> Decrypter<'k> {
+    pub fn new(keys: &'k Keys) -> Self {
+        Self { keys, ring: keys.current(), derived: HashMap::new(), scratch: Vec::new() }
+    }
+
+    /// Appends the text with each value decrypted. After an error, a part of it may have been appended.
+    pub fn decrypt(&mut self, text: &[u8], out: &mut Vec<u8>) -> Result<()> {
+        let mut copied = 0;
+        for dot in memchr::memchr_iter(b'.', text) {
+            let Some(found) = Found::at(text, dot).filter(|found| found.range.start >= copied) else { continue };
+            let (Range { start, end }, name) = (found.range.clone(), found.name.escape_ascii());
+            let wrong = |what: String| Error::retry(format_args!("the value at byte {} {what}", start + 1));
+            // A live stream may have moved on to a new key.
+            if self.ring.named(found.name).is_none() && found.digits.len() >= LEAST_DIGITS {
+                self.ring = self.keys.current();
+            }
+            let plain = match self.ring.named(found.name) {
+                Some(key) => (found.open(&text[start..end], key, &mut self.derived, &mut self.scratch))
+                    .ok_or_else(|| wrong(format!("was changed, or encrypted with another key named {name}")))?,
+                // A host's name may have this shape.
+                None if found.digits.len() < LEAST_DIGITS => continue,
+                None => return Err(wrong(format!("needs key {name}, which is not in the key file"))),
+            };
+            let is_quoted = text[copied..start].ends_with(b"\"") && text[end..].starts_with(b"\"");
+            let quotes = usize::from(found.purpose == UNQUOTED && is_quoted);
+            out.extend_from_slice(&text[copied..start - quotes]);
+            out.extend_from_slice(plain);
+            copied = end + quotes;
+        }
+        out.extend_from_slice(&text[copied..]);
+        Ok(())
+    }
+}
+
+impl<'a> Found<'a> {
+    /// The value whose marker ends at this dot.
+    fn at(text: &'a [u8], dot: usize) -> Option<Self> {
+        let purpose = if text[..dot].ends_with(UNQUOTED) { UNQUOTED } else { &[] };
+        let before = &text[..dot - purpose.len()];
+        let algorithm = Algorithm::ALL.into_iter().find(|algorithm| before.ends_with(algorithm.marker()))?;
+        let word = |text: &'a [u8]| text.split_at(text.iter().position(|&byte| !is_word(byte)).unwrap_or(text.len()));
+        let (name, rest) = word(&text[dot + 1..]);
+        let (digits, rest) = word(rest.strip_prefix(b".")?);
+        let range = before.len() - algorithm.marker().len()..text.len() - rest.len();
+        (1..=MAX_NAME_BYTES).contains(&name.len()).then_some(Self { range, algorithm, purpose, name, digits })
+    }
+
+    fn open<'s>(
+        &self,
+        text: &[u8],
+        key: &Key,
+        derived: &mut HashMap<Box<[u8]>, Gcm>,
+        scratch: &'s mut Vec<u8>,
+    ) -> Option<&'s [u8]> {
+        scratch.clear();
+        BASE64.decode_vec(self.digits, scratch).ok()?;
+        let (salt, rest) = scratch.split_first_chunk_mut()?;
+        let (counter, sealed) = rest.split_first_chunk_mut()?;
+        let prefix = &text[..text.len() - self.digits.len() + SALT_DIGITS];
+        if let Some(gcm) = derived.get(prefix) {
+            return gcm.open(u32::from_be_bytes(*counter), &[], sealed);
+        }
+        if derived.len() == REMEMBERED_KEYS {
+            derived.clear();
+        }
+        let gcm = derived.entry(prefix.into()).or_insert(Gcm::derive(key, self.algorithm, self.purpose, salt));
+        gcm.open(u32::from_be_bytes(*counter), &[], sealed)
+    }
+}
