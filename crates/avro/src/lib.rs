@@ -9,6 +9,8 @@ mod rpc;
 mod sink;
 mod source;
 
+pub use rpc::binary::Reader;
+pub use rpc::events::put_headers;
 pub use sink::AvroSink;
 pub use source::AvroSource;
 

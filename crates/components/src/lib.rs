@@ -12,18 +12,21 @@ pub fn catalog() -> Catalog {
     Catalog {
         sources: vec![
             Type::source::<flumen_avro::AvroSource>(),
+            Type::source::<flumen_kafka::KafkaSource>(),
             Type::source::<sources::seq::Seq>(),
             Type::source::<flumen_taildir::Taildir>(),
         ],
         interceptors: vec![Type::interceptor::<flumen_crypto::Encrypt>()],
         channels: vec![
             Type::channel::<flumen_channels::FileChannel>(),
+            Type::channel::<flumen_kafka::KafkaChannel>(),
             Type::channel::<flumen_channels::MemoryChannel>(),
         ],
         sinks: vec![
             Type::sink::<flumen_avro::AvroSink>(),
             Type::sink::<flumen_files::FileRoll>(),
             Type::sink::<flumen_files::HdfsSink>(),
+            Type::sink::<flumen_kafka::KafkaSink>(),
             Type::sink::<sinks::logger::Logger>(),
             Type::sink::<sinks::null::Null>(),
         ],

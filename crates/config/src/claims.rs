@@ -1,4 +1,4 @@
-//! Finds two components that want the same path or port.
+//! Finds two components that want the same path, port or name.
 
 use crate::layout::Part;
 use flumen_core::component::Claim;
@@ -8,7 +8,11 @@ pub fn report_collisions<'a>(components: impl Iterator<Item = (&'a mut Part, Vec
     for (part, claims) in components {
         for claim in &claims {
             if let Some((owner, other)) = earlier.iter().find(|(_, other)| collide(claim, other)) {
-                let what = if matches!(claim, Claim::Path { .. }) { "path" } else { "port" };
+                let what = match claim {
+                    Claim::Path { .. } => "path",
+                    Claim::Port { .. } => "port",
+                    Claim::Name { .. } => "name",
+                };
                 let message = format_args!("is the same {what} as {owner}.{}", key(other));
                 part.section.error(key(claim), message, "give each its own");
             }
@@ -18,7 +22,7 @@ pub fn report_collisions<'a>(components: impl Iterator<Item = (&'a mut Part, Vec
 }
 
 fn key(claim: &Claim) -> &'static str {
-    let (Claim::Path { key, .. } | Claim::Port { key, .. }) = claim;
+    let (Claim::Path { key, .. } | Claim::Port { key, .. } | Claim::Name { key, .. }) = claim;
     key
 }
 
@@ -31,6 +35,7 @@ fn collide(one: &Claim, other: &Claim) -> bool {
             // Port 0 asks for any free one.
             port == other_port && *port != 0 && overlap
         }
+        (Claim::Name { .. }, Claim::Name { .. }) => one == other,
         _ => false,
     }
 }

@@ -10,6 +10,7 @@ mod flows;
 mod groups;
 mod interceptors;
 mod layout;
+mod loops;
 mod properties;
 mod reference;
 mod selectors;

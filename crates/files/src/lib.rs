@@ -4,6 +4,7 @@ mod commit;
 mod file_roll;
 mod hdfs;
 mod path;
+mod schemas;
 mod serializer;
 mod store;
 #[cfg(test)]
@@ -11,3 +12,4 @@ mod tests;
 
 pub use file_roll::FileRoll;
 pub use hdfs::HdfsSink;
+pub use path::{Calendar, Template, Unit, Zone};

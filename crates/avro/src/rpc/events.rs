@@ -106,8 +106,8 @@ pub fn encode(out: &mut Vec<u8>, slices: &[Slice]) {
     put_count(out, 0);
 }
 
-/// Returns where in `out` they are.
-fn put_headers(out: &mut Vec<u8>, batch: &Batch, event: usize) -> Range<usize> {
+/// Writes the first field of an `AvroFlumeEvent`, and returns where in `out` it is. The body follows as Avro bytes.
+pub fn put_headers(out: &mut Vec<u8>, batch: &Batch, event: usize) -> Range<usize> {
     let (start, count) = (out.len(), batch.headers(event).count());
     if count > 0 {
         put_count(out, count);

@@ -62,6 +62,7 @@ pub trait Describe: Send + Sync {
 pub enum Claim {
     Path { key: &'static str, path: PathBuf },
     Port { key: &'static str, host: String, port: u16 },
+    Name { key: &'static str, name: String },
 }
 
 /// A component as a configuration names it.

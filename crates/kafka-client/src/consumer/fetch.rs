@@ -1,0 +1,322 @@
+//! Reads a fixed set of partitions from their leaders, with one call under way to each.
+
+use super::visible::{StoredBatch, visible};
+use super::{ConsumerSettings, Partition, Reset, by_topic, clamped, millis};
+use crate::messages::fetch_request::{FetchPartition, FetchTopic};
+use crate::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
+use crate::messages::{FetchRequest, ListOffsetsRequest};
+use crate::{Client, Connection, ResponseError};
+use flumen_core::retry::Backoff;
+use flumen_core::stats::{Metric, Stats};
+use flumen_core::{Doing, Error, Result};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until};
+
+const LAG: Metric = Metric("KafkaConsumerLag");
+/// The protocol's times for the two ends of a partition.
+const EARLIEST: i64 = -2;
+const LATEST: i64 = -1;
+
+pub struct Fetcher {
+    client: Client,
+    settings: Arc<ConsumerSettings>,
+    stats: Stats,
+    cursors: BTreeMap<Partition, Cursor>,
+    calls: JoinSet<Call>,
+    /// The brokers of those calls.
+    busy: BTreeSet<i32>,
+    /// When to look for the leaders that are not known.
+    look_up_at: Option<Instant>,
+    backoff: Backoff,
+    turns: u64,
+    /// Every failure leads to a look-up. At other times, a fault is not ours to clear.
+    has_looked_up: bool,
+}
+
+pub enum Fetched {
+    /// All that is visible up to `next`. The first batch may begin before the offset that was asked for.
+    Records { batches: Vec<StoredBatch>, next: i64 },
+    /// Reading goes on at `to`, as there was no offset or it was out of range.
+    Moved { from: Option<i64>, to: i64 },
+}
+
+struct Cursor {
+    position: Position,
+    leader: Option<i32>,
+    lag: u64,
+    /// When it last got records. A broker fills its answer in the order asked, so the longest waiting go first.
+    turn: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Position {
+    At(i64),
+    /// With the offset that was out of range.
+    Unknown(Option<i64>),
+}
+
+struct Call {
+    broker: i32,
+    asked: Vec<(Partition, Position)>,
+    answers: Result<BTreeMap<Partition, Result<Answer>>>,
+}
+
+enum Answer {
+    Records {
+        batches: Vec<StoredBatch>,
+        next: i64,
+        end: i64,
+    },
+    OutOfRange,
+    Ends {
+        first: i64,
+        end: i64,
+    },
+    /// The leader has changed, or is about to.
+    Elsewhere,
+}
+
+impl Fetcher {
+    /// A partition without an offset begins where `auto.offset.reset` says, by default at its end.
+    pub fn new(
+        client: Client,
+        settings: ConsumerSettings,
+        offsets: impl IntoIterator<Item = (Partition, Option<i64>)>,
+    ) -> Self {
+        let cursor = |offset: Option<i64>| Cursor {
+            position: offset.map_or(Position::Unknown(None), Position::At),
+            leader: None,
+            lag: 0,
+            turn: 0,
+        };
+        let cursors: BTreeMap<_, _> = offsets.into_iter().map(|(partition, at)| (partition, cursor(at))).collect();
+        let stats = client.stats().clone();
+        stats.set(LAG, 0);
+        Self {
+            look_up_at: (!cursors.is_empty()).then(Instant::now),
+            settings: Arc::new(settings),
+            calls: JoinSet::new(),
+            busy: BTreeSet::new(),
+            backoff: Backoff::default(),
+            turns: 0,
+            has_looked_up: false,
+            client,
+            stats,
+            cursors,
+        }
+    }
+
+    /// Waits for news, and returns all there is. Failures are reported and retried.
+    pub async fn next(&mut self) -> Vec<(Partition, Fetched)> {
+        let mut news = Vec::new();
+        while news.is_empty() {
+            self.prefetch();
+            tokio::select! {
+                biased;
+                () = sleep_until(self.look_up_at.unwrap_or_else(Instant::now)), if self.look_up_at.is_some() => {
+                    self.look_up_leaders().await;
+                }
+                Some(call) = self.calls.join_next() => {
+                    let mut done = Some(call);
+                    while let Some(call) = done {
+                        self.take_in(call.expect("a call does not panic"), &mut news);
+                        done = self.calls.try_join_next();
+                    }
+                }
+                else => std::future::pending().await,
+            }
+        }
+        news
+    }
+
+    /// The offsets that the brokers had beyond ours when they last answered.
+    pub fn lag(&self) -> u64 {
+        self.cursors.values().map(|cursor| cursor.lag).sum()
+    }
+
+    pub fn seek(&mut self, partition: &Partition, offset: i64) {
+        self.cursors.get_mut(partition).expect("one of the fetcher's partitions").position = Position::At(offset);
+    }
+
+    /// Calls each leader that is idle, so that it works while the caller does.
+    pub fn prefetch(&mut self) {
+        let mut cursors: Vec<_> = self.cursors.iter().collect();
+        cursors.sort_by_key(|(_, cursor)| cursor.turn);
+        let mut by_broker = BTreeMap::<i32, Vec<_>>::new();
+        for (partition, cursor) in cursors {
+            if let Some(leader) = cursor.leader.filter(|leader| !self.busy.contains(leader)) {
+                by_broker.entry(leader).or_default().push((partition.clone(), cursor.position));
+            }
+        }
+        for (broker, mut asked) in by_broker {
+            let (connection, settings) = (self.client.broker(broker), self.settings.clone());
+            let is_unknown = |(_, position): &(Partition, Position)| matches!(position, Position::Unknown(_));
+            let needs_ends = asked.iter().any(is_unknown);
+            asked.retain(|asked| is_unknown(asked) == needs_ends);
+            self.busy.insert(broker);
+            self.calls.spawn(async move {
+                let answers = match connection {
+                    Ok(connection) if needs_ends => ends(&connection, &settings, &asked).await,
+                    Ok(connection) => fetch(&connection, &settings, &asked).await,
+                    Err(error) => Err(error),
+                };
+                Call { broker, asked, answers }
+            });
+        }
+    }
+
+    async fn look_up_leaders(&mut self) {
+        let topics: BTreeSet<_> = self.cursors.keys().map(|partition| partition.topic.as_str()).collect();
+        let found = self.client.metadata(Some(&Vec::from_iter(topics)), false).await;
+        self.look_up_at = None;
+        self.has_looked_up = true;
+        let found = found.inspect_err(|error| self.stats.failing(error)).ok();
+        for (partition, cursor) in &mut self.cursors {
+            if let Some(found) = &found {
+                let topic = found.get(&partition.topic).and_then(|topic| topic.as_ref().ok());
+                cursor.leader = topic.and_then(|topic| *topic.leaders.get(partition.number as usize)?);
+            }
+            if cursor.leader.is_none() && self.look_up_at.is_none() {
+                found.iter().for_each(|_| self.stats.failing(format_args!("{partition} has no leader")));
+                self.look_up_at = Some(Instant::now() + self.backoff.pause());
+            }
+        }
+    }
+
+    fn take_in(&mut self, Call { broker, asked, answers }: Call, news: &mut Vec<(Partition, Fetched)>) {
+        self.busy.remove(&broker);
+        let mut answers = answers.inspect_err(|error| self.stats.failing(error)).unwrap_or_default();
+        let mut is_leaderless = false;
+        for (partition, position) in asked {
+            let cursor = self.cursors.get_mut(&partition).expect("one of the fetcher's partitions");
+            // Its new leader may have answered first.
+            if cursor.position != position {
+                continue;
+            }
+            self.turns += 1;
+            let answer = answers.remove(&partition).unwrap_or(Ok(Answer::Elsewhere));
+            match answer.and_then(|answer| cursor.follow(answer, self.settings.reset, self.turns)) {
+                Ok(fetched) => news.extend(fetched.map(|fetched| (partition, fetched))),
+                Err(error) => {
+                    self.stats.failing(error.doing(format_args!("cannot read {partition}")));
+                    cursor.leader = None;
+                }
+            }
+            is_leaderless |= cursor.leader.is_none();
+        }
+        if is_leaderless {
+            self.look_up_at.get_or_insert_with(|| Instant::now() + self.backoff.pause());
+        } else if self.look_up_at.is_none() && !news.is_empty() {
+            self.backoff.reset();
+            if std::mem::take(&mut self.has_looked_up) {
+                self.stats.recovered();
+            }
+        }
+        self.stats.set(LAG, self.lag());
+    }
+}
+
+impl Cursor {
+    fn follow(&mut self, answer: Answer, reset: Option<Reset>, turn: u64) -> Result<Option<Fetched>> {
+        match (answer, self.position) {
+            (Answer::Records { batches, next, end }, Position::At(from)) => {
+                (self.position, self.lag) = (Position::At(next), end.saturating_sub(next).max(0) as u64);
+                if next > from {
+                    self.turn = turn;
+                }
+                return Ok(Some(Fetched::Records { batches, next }));
+            }
+            (Answer::OutOfRange, Position::At(offset)) => self.position = Position::Unknown(Some(offset)),
+            // A leader that had just taken over was behind for a moment.
+            (Answer::Ends { first, end }, Position::Unknown(Some(from))) if (first..=end).contains(&from) => {
+                (self.position, self.leader) = (Position::At(from), None);
+            }
+            (Answer::Ends { first, end }, Position::Unknown(from)) => {
+                let to = match reset {
+                    Some(Reset::None) => {
+                        return Err(Error::retry("it has no valid offset, and auto.offset.reset is none"));
+                    }
+                    // Retention overtook the reader. Going to the end would also lose what is still there.
+                    _ if from.is_some_and(|from| from < first) => first,
+                    Some(Reset::Earliest) => first,
+                    Some(Reset::Latest) | None => end,
+                };
+                self.position = Position::At(to);
+                return Ok(Some(Fetched::Moved { from, to }));
+            }
+            _ => self.leader = None,
+        }
+        Ok(None)
+    }
+}
+
+type Answers = Result<BTreeMap<Partition, Result<Answer>>>;
+
+async fn fetch(broker: &Connection, settings: &ConsumerSettings, asked: &[(Partition, Position)]) -> Answers {
+    let offsets = asked.iter().filter_map(|(partition, position)| match position {
+        Position::At(offset) => Some((partition, *offset)),
+        Position::Unknown(_) => None,
+    });
+    let entries = offsets.clone().map(|(partition, offset)| {
+        let entry = FetchPartition::default().with_partition(partition.number).with_fetch_offset(offset);
+        (partition, entry.with_partition_max_bytes(clamped(settings.partition_max_bytes.get())))
+    });
+    let request = (FetchRequest::default().with_isolation_level(settings.isolation as i8))
+        .with_max_wait_ms(millis(settings.fetch_max_wait.0))
+        .with_min_bytes(clamped(settings.fetch_min_bytes))
+        .with_max_bytes(clamped(settings.fetch_max_bytes.get()))
+        .with_topics(by_topic(entries, |name, entries| {
+            FetchTopic::default().with_topic(name).with_partitions(entries)
+        }));
+    let offsets: BTreeMap<_, _> = offsets.collect();
+    let response = broker.call_within(settings.fetch_max_wait.0, 11, |_| request).await?;
+    crate::check(response.error_code).doing(|| format!("cannot fetch from {broker}"))?;
+
+    let mut answers = BTreeMap::new();
+    for topic in response.responses {
+        for data in topic.partitions {
+            let partition = Partition::new(&topic.topic, data.partition_index);
+            let Some(&from) = offsets.get(&partition) else { continue };
+            let end = data.high_watermark;
+            let answer = refused(data.error_code)
+                .unwrap_or_else(|| visible(data, from).map(|(batches, next)| Answer::Records { batches, next, end }));
+            answers.insert(partition, answer);
+        }
+    }
+    Ok(answers)
+}
+
+async fn ends(broker: &Connection, settings: &ConsumerSettings, asked: &[(Partition, Position)]) -> Answers {
+    let mut answers = BTreeMap::new();
+    for time in [EARLIEST, LATEST] {
+        let entries = asked.iter().map(|(partition, _)| {
+            (partition, ListOffsetsPartition::default().with_partition_index(partition.number).with_timestamp(time))
+        });
+        let topics =
+            by_topic(entries, |name, entries| ListOffsetsTopic::default().with_name(name).with_partitions(entries));
+        let request = ListOffsetsRequest::default().with_replica_id((-1).into()).with_topics(topics);
+        let response = broker.call(5, |_| request.with_isolation_level(settings.isolation as i8)).await?;
+        for topic in response.topics {
+            for found in topic.partitions {
+                let answer = (answers.entry(Partition::new(&topic.name, found.partition_index)))
+                    .or_insert(Ok(Answer::Ends { first: found.offset, end: found.offset }));
+                match (refused(found.error_code), &mut *answer) {
+                    (Some(refusal), _) => *answer = refusal,
+                    (None, Ok(Answer::Ends { end, .. })) => *end = found.offset,
+                    (None, _) => {}
+                }
+            }
+        }
+    }
+    Ok(answers)
+}
+
+fn refused(code: i16) -> Option<Result<Answer>> {
+    Some(match ResponseError::try_from_code(code)? {
+        ResponseError::OffsetOutOfRange => Ok(Answer::OutOfRange),
+        ResponseError::NotLeaderOrFollower | ResponseError::OffsetNotAvailable => Ok(Answer::Elsewhere),
+        refusal => Err(crate::refusal(refusal)),
+    })
+}

@@ -1,0 +1,112 @@
+//! Keeps the producer's knowledge of topics fresh.
+
+use super::Producer;
+use crate::refusal;
+use flumen_core::retry::Backoff;
+use flumen_core::{Doing, Result};
+use kafka_protocol::ResponseError;
+use std::collections::BTreeMap;
+use std::time::Duration;
+use tokio::time::Instant;
+
+/// How long a topic may take to be created, or a leader to move, before that counts as a failure.
+pub const PATIENCE: Duration = Duration::from_secs(3);
+/// How long a topic or partition that events asked for in vain is taken to be missing still.
+const ABSENCE: Duration = Duration::from_secs(1);
+/// Events that choose topics could otherwise make the producer remember any number.
+const MAX_IDLE_TOPICS: usize = 1000;
+
+impl Producer {
+    /// Makes these topics known. Each comes with the number of partitions that it is expected to have.
+    pub(super) async fn look_up(&mut self, wanted: &BTreeMap<String, usize>) -> Result<()> {
+        let (max_age, started, mut backoff) = (self.client.metadata_max_age(), Instant::now(), Backoff::default());
+        let mut unknown: Vec<&str> = Vec::new();
+        // Those that were missing before are not waited for again, so that they do not slow the others.
+        let mut new = Vec::new();
+        {
+            let outbox = self.outbox.lock();
+            for (name, &partitions) in wanted {
+                match outbox.topics.get(name) {
+                    Some(topic)
+                        if topic.looked_up.elapsed() < if topic.count() < partitions { ABSENCE } else { max_age } =>
+                    {
+                        continue;
+                    }
+                    Some(topic) if topic.leaders.is_err() => {}
+                    _ => new.push(name.as_str()),
+                }
+                unknown.push(name);
+            }
+        }
+        self.forget_idle_topics(wanted);
+        while !unknown.is_empty() {
+            let failed = self.describe(&unknown).await?;
+            unknown.clear();
+            for (name, error) in failed {
+                if error.is_retriable() && new.contains(&name) && started.elapsed() < PATIENCE {
+                    unknown.push(name);
+                } else if self.is_configured(name) {
+                    return Err(refusal(error)).doing(|| format!("cannot write to topic {name}"));
+                } else {
+                    self.set_leaders(name, Err(refusal(error).doing("cannot write to the event's topic").to_string()));
+                }
+            }
+            if !unknown.is_empty() {
+                backoff.wait().await;
+            }
+        }
+        Ok(())
+    }
+
+    /// Asks again about the topics that records have waited for since a setback.
+    pub(super) async fn refresh(&mut self, waited: Duration) -> Result<()> {
+        let waiting = |(name, topic): (&String, &super::topic::TopicQueue)| (!topic.is_empty()).then(|| name.clone());
+        let names: Vec<String> = self.outbox.lock().topics.iter().filter_map(waiting).collect();
+        let names: Vec<&str> = names.iter().map(String::as_str).collect();
+        // If no broker answers, the next round says so.
+        for (name, error) in self.describe(&names).await.unwrap_or_default() {
+            if error == ResponseError::UnknownTopicOrPartition && waited >= PATIENCE && !self.is_configured(name) {
+                let reason = refusal(error).doing("cannot write to the event's topic").to_string();
+                self.outbox.lock().give_up(name, &reason);
+                self.set_leaders(name, Err(reason));
+            }
+        }
+        let now_ms = self.client.env().now_ms();
+        self.work(move |outbox| outbox.reroute_strays(now_ms)).await
+    }
+
+    /// Takes note of the leaders of these topics, and returns those that have none to tell.
+    async fn describe<'a>(&self, names: &[&'a str]) -> Result<Vec<(&'a str, ResponseError)>> {
+        let (mut found, mut failed) = (self.client.metadata(Some(names), true).await?, Vec::new());
+        for &name in names {
+            match found.remove(name).unwrap_or(Err(ResponseError::UnknownTopicOrPartition)) {
+                Ok(topic) => self.set_leaders(name, Ok(topic.leaders)),
+                Err(error) => failed.push((name, error)),
+            }
+        }
+        Ok(failed)
+    }
+
+    fn set_leaders(&self, name: &str, leaders: Result<Vec<Option<i32>>, String>) {
+        let mut outbox = self.outbox.lock();
+        let new = outbox.new_topic(self.client.env().machine.random());
+        outbox.topics.entry(name.into()).or_insert(new).set_leaders(leaders);
+    }
+
+    pub(super) fn is_configured(&self, topic: &str) -> bool {
+        self.outbox.lock().layout.topic == topic
+    }
+
+    fn forget_idle_topics(&mut self, wanted: &BTreeMap<String, usize>) {
+        let mut outbox = self.outbox.lock();
+        if outbox.topics.len() <= wanted.len() + MAX_IDLE_TOPICS {
+            return;
+        }
+        // A topic's sequence numbers can be forgotten only together with the producer id.
+        let may_start_over = self.settings.transactional_id.is_none();
+        outbox.topics.retain(|name, topic| wanted.contains_key(name) || (topic.leaders.is_ok() && !may_start_over));
+        if may_start_over {
+            self.session = Default::default();
+        }
+    }
+}

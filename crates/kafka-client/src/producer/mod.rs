@@ -1,0 +1,131 @@
+//! The producer: `queue` encodes batches, and `flush` sends them until each record is acknowledged or refused.
+//!
+//! A partition has one record batch in flight, so no retry, split or change of leader can reorder it. Speed comes from
+//! the size of that batch, and from sending to all partitions at once.
+
+mod layout;
+mod leaders;
+mod outbox;
+mod round;
+mod settings;
+mod topic;
+mod transaction;
+
+pub use layout::{Layout, Topics, check_topic_name};
+pub use outbox::Refusal;
+pub use settings::{Acks, ProducerSettings};
+
+use crate::Client;
+use flumen_core::limits::KIB;
+use flumen_core::retry::Backoff;
+use flumen_core::{Batch, Error, Result};
+use outbox::Outbox;
+use parking_lot::Mutex;
+use std::sync::Arc;
+use tokio::time::Instant;
+use transaction::Session;
+
+/// Above this, encoding is worth a change of threads.
+const HEAVY_BYTES: usize = 64 * KIB;
+
+pub struct Producer {
+    client: Client,
+    settings: ProducerSettings,
+    /// Shared only with the blocking thread that encodes.
+    outbox: Arc<Mutex<Outbox>>,
+    session: Session,
+}
+
+/// Why a round did not deliver all that it tried to.
+enum Setback {
+    /// It usually passes, as when a leader moves.
+    Passing(Error),
+    Lasting(Error),
+}
+
+impl Producer {
+    pub fn new(client: Client, settings: &ProducerSettings, layout: Layout) -> Self {
+        let outbox = Arc::new(Mutex::new(Outbox::new(layout, settings)));
+        Self { client, settings: settings.clone(), outbox, session: Session::default() }
+    }
+
+    /// Checks that the cluster answers. With a transactional id, it shuts out the id's earlier producer and settles the
+    /// transaction which that left open.
+    pub async fn connect(&mut self) -> Result<()> {
+        self.client.metadata(Some(&[]), false).await?;
+        if self.settings.transactional_id.is_some() {
+            self.discard();
+            self.identify().await?;
+        }
+        Ok(())
+    }
+
+    /// Encodes the batches, in place of any that were not flushed. If it fails, nothing is queued.
+    pub async fn queue(&mut self, batches: Vec<Batch>) -> Result<()> {
+        if !self.outbox.lock().is_empty() {
+            self.discard();
+        }
+        {
+            let mut outbox = self.outbox.lock();
+            outbox.clear();
+            outbox.batches = batches;
+        }
+        let queued = self.encode().await;
+        if queued.is_err() {
+            self.outbox.lock().clear();
+        }
+        queued
+    }
+
+    async fn encode(&mut self) -> Result<()> {
+        let has_few_runs = self.outbox.lock().batches.iter().all(|batch| batch.header_runs().nth(100).is_none());
+        let wanted = if has_few_runs { self.outbox.lock().survey() } else { self.work(Outbox::survey).await };
+        self.look_up(&wanted).await?;
+        let now_ms = self.client.env().now_ms();
+        self.work(move |outbox| outbox.fill(now_ms)).await
+    }
+
+    /// Returns once each queued event is acknowledged, or is among those returned. After a failure, another call goes
+    /// on where this one stopped, unless there are transactions: then [`Self::connect`] must come next.
+    pub async fn flush(&mut self) -> Result<Vec<Refusal>> {
+        let (stats, mut backoff) = (self.client.stats().clone(), Backoff::default());
+        let _activity = stats.doing("sending to Kafka");
+        let (mut first_setback, mut is_failing) = (None, false);
+        while !self.outbox.lock().is_empty() {
+            let error = match self.round().await {
+                Ok(()) => continue,
+                Err(Setback::Lasting(error)) => return Err(error),
+                Err(Setback::Passing(error)) => error,
+            };
+            let waited = first_setback.get_or_insert_with(Instant::now).elapsed();
+            if waited >= self.settings.delivery_timeout.0 {
+                return Err(error);
+            }
+            // A leader's move is over sooner, and is not worth a line.
+            if waited >= leaders::PATIENCE {
+                stats.failing(error);
+                is_failing = true;
+            }
+            backoff.wait().await;
+            self.refresh(waited).await?;
+        }
+        if is_failing {
+            stats.recovered();
+        }
+        Ok(self.outbox.lock().clear())
+    }
+
+    /// A batch in doubt has used up sequence numbers or has not, so what follows needs a new producer id.
+    fn discard(&mut self) {
+        self.outbox.lock().clear();
+        self.session = Session::default();
+    }
+
+    async fn work<T: Send + 'static>(&self, work: impl FnOnce(&mut Outbox) -> T + Send + 'static) -> T {
+        let outbox = self.outbox.clone();
+        if outbox.lock().batches.iter().map(Batch::held_bytes).sum::<usize>() < HEAVY_BYTES {
+            return work(&mut outbox.lock());
+        }
+        self.client.env().blocking(move |_| work(&mut outbox.lock())).await
+    }
+}

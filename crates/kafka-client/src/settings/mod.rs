@@ -1,0 +1,107 @@
+//! Client properties, under Java's names.
+
+mod servers;
+
+pub use servers::{Address, Servers};
+
+use flumen_config::did_you_mean;
+use flumen_core::settings;
+use flumen_core::settings::{Check, Millis, Section, Setting, Settings, Spec};
+
+/// All keys under `kafka.producer.` or `kafka.consumer.`. `S` has those that only one of the two knows.
+#[derive(Clone, Debug)]
+pub struct Properties<S> {
+    pub client: ClientSettings,
+    pub own: S,
+}
+
+settings! {
+    /// What producers and consumers have in common.
+    pub struct ClientSettings as "client" {
+        /// The name in brokers' logs and quotas.
+        pub client_id: Option<String> = "client.id",
+        /// How long a broker may take to answer.
+        pub request_timeout: Millis = "request.timeout.ms" or "30000",
+        /// How long a broker may take to accept a connection.
+        pub connect_timeout: Millis = "socket.connection.setup.timeout.ms" or "10000",
+        /// A connection that was idle for this long is replaced.
+        pub max_idle: Millis = "connections.max.idle.ms" or "540000",
+        /// How soon new partitions are noticed.
+        pub metadata_max_age: Millis = "metadata.max.age.ms" or "300000",
+    }
+    unneeded {
+        "bootstrap.servers" => "kafka.bootstrap.servers replaces it, as in Flume",
+        "client.dns.lookup" => "every address of a name is tried",
+        "send.buffer.bytes" => "the kernel sizes the buffers",
+        "receive.buffer.bytes" => "the kernel sizes the buffers",
+        "retry.backoff.*" => "pauses double from 50 ms to 2 s",
+        "reconnect.backoff.*" => "pauses double from 50 ms to 2 s",
+        "socket.connection.setup.timeout.max.ms" => "the time-out does not grow",
+        "metadata.max.idle.ms" => "topics are forgotten after metadata.max.age.ms",
+        "metadata.recovery.*" => "the bootstrap servers are always asked again",
+        "metrics.*" => "/metrics has the figures",
+        "enable.metrics.push" => "/metrics has the figures",
+        "auto.include.jmx.reporter" => "there is no JMX",
+    }
+    unsupported {
+        "interceptor.classes" => "Java classes, so no client interceptors",
+        "metric.reporters" => "Java classes, so no metric reporters",
+        "config.providers" => "Java classes, so no configuration providers",
+        "security.providers" => "Java classes, so no security providers",
+    }
+}
+
+impl Check for ClientSettings {
+    fn check(&self, section: &mut Section) {
+        for (key, time) in
+            [("request.timeout.ms", self.request_timeout), ("socket.connection.setup.timeout.ms", self.connect_timeout)]
+        {
+            if time.0.is_zero() {
+                section.error(key, "must be 1 or more", "");
+            }
+        }
+    }
+}
+
+impl<S: Settings> Setting for Properties<S> {
+    const EXPECTS: &'static str = "a property of Kafka's Java client";
+
+    fn read(section: &mut Section, name: &str, _: Option<&str>) -> Option<Self> {
+        let prefix = name.trim_end_matches('*');
+        let mut below = Section { launch: section.launch.clone(), ..Section::default() };
+        for key in section.keys_matching(name) {
+            below.properties.insert(key[prefix.len()..].into(), section.properties[&key].clone());
+            section.take(&key);
+        }
+        let (client, own) = (ClientSettings::read_checked(&mut below), S::read_checked(&mut below));
+        report_unknown(&mut below, prefix, &[ClientSettings::SPEC, S::SPEC]);
+        for mut problem in below.problems {
+            problem.key.insert_str(0, prefix);
+            section.problems.push(problem);
+        }
+        Some(Self { client: client?, own: own? })
+    }
+}
+
+fn report_unknown(section: &mut Section, prefix: &str, specs: &[&Spec]) {
+    let names = |spec: &&Spec| spec.keys.iter().map(|key| key.name).chain(spec.unneeded.iter().map(|key| key.0));
+    let known: Vec<_> = specs.iter().flat_map(names).filter(|name| !name.ends_with('*')).collect();
+    let unread = section.properties.iter().filter(|(_, property)| !property.was_read);
+    for key in unread.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
+        let client = prefix.trim_end_matches('.').rsplit('.').next().unwrap_or_default();
+        let fix = did_you_mean(&key, known.iter().copied(), "");
+        section.warn(&key, format_args!("is not a property of Kafka's {client}, and is ignored"), fix);
+    }
+}
+
+/// Lets a key of an older Flume stand for the one that replaced it, unless that is set too.
+pub fn rename(section: &mut Section, old: &str, new: &str) {
+    let Some(property) = section.properties.get(old).cloned() else { return };
+    section.take(old);
+    if section.is_set(new) {
+        section.warn(old, format_args!("is ignored, since {new} is set"), "remove it");
+    } else {
+        section.warn(old, "is an old name", format_args!("write {new}"));
+        section.properties.insert(new.into(), property);
+    }
+}
