@@ -62,10 +62,10 @@ impl Column {
     }
 
     /// Where this has no value, `beneath` shows through.
-    pub fn over(self, beneath: &Self) -> Self {
+    pub fn over<'a>(self, beneath: impl Fn(usize) -> Option<&'a str>) -> Self {
         match &self.values {
             Values::Text(texts) if texts.spans.contains(&ABSENT) => {
-                let values = (0..texts.spans.len()).map(|event| self.get(event).or_else(|| beneath.get(event)));
+                let values = (0..texts.spans.len()).map(|event| self.get(event).or_else(|| beneath(event)));
                 values.collect::<Texts>().named(&self.name)
             }
             _ => self,

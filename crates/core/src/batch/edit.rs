@@ -1,7 +1,7 @@
 //! Makes batches from batches, with no allocation per event.
 
 use super::column::TextsBuilder;
-use super::{Batch, EventHeaders, Inner, Span, append, freeze};
+use super::{Batch, Inner, Span, append, freeze};
 use crate::limits::MIB;
 use std::convert::Infallible;
 use std::ops::Range;
@@ -170,20 +170,8 @@ impl Batch {
 
     /// Removes from every event the headers for whose name `remove` is true.
     pub fn without_headers(mut self, mut remove: impl FnMut(&str) -> bool) -> Self {
-        if self.0.shared.iter().any(|(name, _)| remove(name)) {
-            let kept = self.0.shared.iter().filter(|(name, _)| !remove(name)).collect();
-            self = self.with_shared_headers(kept);
-        }
-        if self.0.own.names().any(&mut remove) {
-            let mut own = EventHeaders::default();
-            for (first, len) in self.0.own.runs() {
-                own.push(self.0.own.iter(first).filter(|(name, _)| !remove(name)));
-                own.repeat_times(len - 1);
-            }
-            self = self.with_event_headers(own);
-        }
-        if self.0.columns.iter().any(|column| remove(&column.name)) {
-            Arc::make_mut(&mut self.0).columns.retain(|column| !remove(&column.name));
+        if self.0.header_names().any(&mut remove) {
+            Arc::make_mut(&mut self.0).remove_headers(remove);
         }
         self
     }
@@ -202,7 +190,7 @@ impl Batch {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::batch::{Codec, Packed};
+    use crate::batch::{Codec, EventHeaders, Packed};
     use fastrand::Rng;
     use std::collections::BTreeMap;
 
@@ -322,6 +310,20 @@ mod tests {
         assert_eq!(slice.body(0).as_ptr(), large.body(0)[10..].as_ptr());
         assert!(slice.held_bytes() > 100_000);
         assert!(slice.compacted().held_bytes() < 1000);
+    }
+
+    #[test]
+    fn a_replaced_value_is_not_packed() {
+        let mut own = EventHeaders::default();
+        own.push([("a", "secret")]);
+        own.push([("a", "kept")]);
+        let batch = Batch::from_bodies(["", ""]).with_event_headers(own).with_header("b", "secret");
+        let mut edit = Edit::new(&batch);
+        edit.keep(0);
+        edit.set_header("a", "new");
+        edit.keep(1);
+        let packed = Packed::new(&edit.finish().with_number_header("b", vec![1, 2]), Codec::None).parts().concat();
+        assert_eq!(["secret", "kept"].map(|it| memchr::memmem::find(&packed, it.as_bytes()).is_some()), [false, true]);
     }
 
     #[test]

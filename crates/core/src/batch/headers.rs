@@ -133,6 +133,15 @@ impl EventHeaders {
         selected
     }
 
+    pub(super) fn without(&self, mut remove: impl FnMut(&str) -> bool) -> Self {
+        let mut kept = Self::default();
+        for (first, len) in self.runs() {
+            kept.push(self.iter(first).filter(|(name, _)| !remove(name)));
+            kept.repeat_times(len - 1);
+        }
+        kept
+    }
+
     pub(super) fn held_bytes(&self) -> usize {
         self.text.capacity()
             + self.pairs.capacity() * size_of::<(Span, Span)>()

@@ -154,14 +154,25 @@ impl Batch {
 
     #[inline]
     pub fn header(&self, event: usize, name: &str) -> Option<&str> {
-        let set = self.0.column(name).and_then(|column| column.get(event));
-        set.or_else(|| self.0.own.get(event, name)).or_else(|| self.0.shared.get(name))
+        self.0.header(event, name)
     }
 
     pub fn headers(&self, event: usize) -> impl Iterator<Item = (&str, &str)> {
+        self.headers_with(event, |_| true)
+    }
+
+    /// As [`Self::headers`], without those that [`Self::with_number_header`] set.
+    #[inline]
+    pub fn text_headers(&self, event: usize) -> impl Iterator<Item = (&str, &str)> {
+        self.headers_with(event, |column| matches!(column.values, Values::Text(_)))
+    }
+
+    #[inline]
+    fn headers_with(&self, event: usize, wanted: impl Fn(&Column) -> bool) -> impl Iterator<Item = (&str, &str)> {
         let shared = self.0.shared.iter().filter(move |(name, _)| self.0.own.get(event, name).is_none());
         let shows = move |(name, _): &(&str, &str)| self.0.column(name).is_none_or(|over| over.get(event).is_none());
-        let set = self.0.columns.iter().filter_map(move |column| Some((&*column.name, column.get(event)?)));
+        let columns = self.0.columns.iter().filter(move |column| wanted(column));
+        let set = columns.filter_map(move |column| Some((&*column.name, column.get(event)?)));
         shared.chain(self.0.own.iter(event)).filter(shows).chain(set)
     }
 
@@ -207,10 +218,33 @@ impl Inner {
         self.columns.iter().map(Arc::as_ref).find(|column| *column.name == *name)
     }
 
-    fn set_column(&mut self, column: Column) {
-        match self.columns.iter_mut().find(|old| old.name == column.name) {
-            Some(old) => *old = column.over(old).into(),
-            None => self.columns.push(column.into()),
+    #[inline]
+    fn header(&self, event: usize, name: &str) -> Option<&str> {
+        let set = self.column(name).and_then(|column| column.get(event));
+        set.or_else(|| self.own.get(event, name)).or_else(|| self.shared.get(name))
+    }
+
+    /// The values that it replaces are removed, not hidden: they may be secret, and a packed batch would hold them.
+    fn set_column(&mut self, mut column: Column) {
+        let name = column.name.clone();
+        if self.header_names().any(|other| *other == *name) {
+            column = column.over(|event| self.header(event, &name));
+            self.remove_headers(|other| *other == *name);
+        }
+        self.columns.push(column.into());
+    }
+
+    /// Of all events, with repeats.
+    fn header_names(&self) -> impl Iterator<Item = &str> {
+        let set = self.columns.iter().map(|column| &*column.name);
+        set.chain(self.shared.iter().map(|(name, _)| name)).chain(self.own.names())
+    }
+
+    fn remove_headers(&mut self, mut remove: impl FnMut(&str) -> bool) {
+        self.columns.retain(|column| !remove(&column.name));
+        self.shared = self.shared.iter().filter(|(name, _)| !remove(name)).collect();
+        if self.own.names().any(&mut remove) {
+            self.own = self.own.without(remove).into();
         }
     }
 

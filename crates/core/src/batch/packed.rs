@@ -132,7 +132,7 @@ impl Packed {
             if inner.columns.len() == MAX_HEADERS {
                 return Err(malformed("an event has too many headers"));
             }
-            inner.set_column(index.column(self.events())?);
+            inner.columns.push(index.column(self.events())?.into());
         }
         Ok(Batch(Arc::new(inner)))
     }
