@@ -1,6 +1,7 @@
 //! Runs a plan: lends, retries, checkpoints, sets aside and stops.
 //!
-//! It knows components only through the contracts in `flumen_core::component`.
+//! It knows components only through the contracts in `flumen_core::component`, but for the memory channel, through
+//! which it passes dead letters.
 
 pub mod dead_letters;
 mod intake;
@@ -11,14 +12,14 @@ mod source;
 pub use intake::chain::{Chain, Rejected, Step};
 pub use intake::selector::Router;
 
-use dead_letters::Store;
+use dead_letters::{Ciphers, Letterbox, Owner, Store};
 use flumen_core::component::{Channel, Context, Launch, Stop};
 use flumen_core::env::{Lock, Task, spawn};
-use flumen_core::plan::Plan;
+use flumen_core::plan::{Plan, PlannedChannel};
 use flumen_core::stats::{self, Role, Stats};
 use flumen_core::{Doing, Env, Error, Result};
 use futures_util::FutureExt;
-use intake::Replicator;
+use intake::SourceIntake;
 use shutdown::Phase;
 use sink::{Runner, Standing};
 use std::panic::AssertUnwindSafe;
@@ -39,6 +40,8 @@ pub struct Agent {
     sources: Vec<Running>,
     channels: Vec<OpenChannel>,
     sinks: Vec<Running>,
+    /// Each with the task that empties it.
+    letterboxes: Vec<(Arc<dyn Channel>, Task)>,
     stop_sources: Stop,
     phase: watch::Sender<Phase>,
     _lock: Lock,
@@ -84,11 +87,23 @@ impl Agent {
             }
         };
 
-        let mut channels = Vec::new();
-        for planned in &plan.channels {
-            let context = context(Role::Channel, &planned.name);
+        let contexts: Vec<_> = plan.sources.iter().map(|source| context(Role::Source, &source.name)).collect();
+        let (whole_plan, of_sources) = (plan.clone(), contexts.clone());
+        let (chains, ciphers) = env.blocking(move |_| start_interceptors(&whole_plan, &of_sources)).await?;
+
+        let (mut channels, mut channel_letters, mut keepers) = (Vec::new(), Vec::new(), Vec::new());
+        for (at, PlannedChannel { name, settings, .. }) in plan.channels.iter().enumerate() {
+            let context = context(Role::Channel, name);
             let stats = context.stats.clone();
-            let channel = planned.settings.open(context).await.doing(|| stats.label())?;
+            let channel = settings.open(context.clone()).await.doing(|| stats.label())?;
+            let mut letters = None;
+            if settings.may_reject() {
+                let opened = Letterbox::open(&context, ciphers.of_channel(at), settings.dead_letter_capacity());
+                let (letterbox, keeper) = opened.await.doing(|| stats.label())?;
+                keepers.push((keeper, Owner::Channel(channel.clone())));
+                letters = Some(Arc::new(letterbox) as _);
+            }
+            channel_letters.push(letters);
             channels.push(OpenChannel { channel, stats, sinks: Vec::new() });
         }
 
@@ -103,7 +118,8 @@ impl Agent {
                 (channel.settings.clone(), component_state_dir(&state_dir, Role::Channel, &channel.name));
             let home = env.blocking(move |disk| settings.home(disk, &channel_dir)).await;
             let folder = dead_letters::folder(&home, &planned.name);
-            let store = Store::new(&context, lender.clone(), folder, channel.settings.dead_letter_capacity());
+            let (capacity, seal) = (channel.settings.dead_letter_capacity(), ciphers.of_channel(planned.channel));
+            let store = Store::new(&context, lender.clone(), folder, capacity, seal);
             let notebook = dead_letters::hidden_from_sink(lender.clone());
             let sink = planned.settings.start(context.clone(), notebook).await.doing(|| context.stats.label())?;
             runners.push((
@@ -113,14 +129,22 @@ impl Agent {
         }
 
         let mut sources = Vec::new();
-        for planned in &plan.sources {
-            let context = context(Role::Source, &planned.name);
+        for (at, ((planned, context), chain)) in plan.sources.iter().zip(contexts).zip(chains).enumerate() {
             let source = planned.settings.start(context.clone()).await.doing(|| context.stats.label())?;
-            let intake = Arc::new(Replicator::new(plan, planned, &channels, context.stats.clone()));
+            let intake = SourceIntake::start((plan, planned), &channels, &context, chain, ciphers.of_source(at));
+            let (intake, keeper) = intake.await.doing(|| context.stats.label())?;
+            keepers.extend(keeper.map(|keeper| (keeper, Owner::Source(intake.clone()))));
             sources.push((source, planned.settings.clone(), context, intake));
         }
 
         let stop_sources = Stop::new();
+        channels
+            .iter()
+            .zip(channel_letters)
+            .for_each(|(open, letters)| open.channel.begin(stop_sources.clone(), letters));
+        let letterboxes = (keepers.into_iter())
+            .map(|(keeper, owner)| (keeper.channel.clone(), spawn(keeper.run(owner, stop_sources.clone()))))
+            .collect();
         let sinks = runners.into_iter().map(|(runner, stats)| Running { task: spawn(runner.run()), stats }).collect();
         let sources = (sources.into_iter())
             .map(|(source, settings, context, intake)| Running {
@@ -128,7 +152,7 @@ impl Agent {
                 task: spawn(source::supervise(source, settings, context, intake, stop_sources.clone())),
             })
             .collect();
-        Ok(Self { env, sources, channels, sinks, stop_sources, phase, _lock: lock })
+        Ok(Self { env, sources, channels, sinks, letterboxes, stop_sources, phase, _lock: lock })
     }
 
     /// Of the sources, then the channels, then the sinks.
@@ -137,6 +161,14 @@ impl Agent {
         let [sources, sinks] = [&self.sources, &self.sinks].map(|all| all.iter().map(|running| &running.stats));
         sources.chain(channels).chain(sinks).cloned().collect()
     }
+}
+
+/// Blocks. There is a context for each source.
+pub fn start_interceptors(plan: &Plan, contexts: &[Context]) -> Result<(Vec<Chain>, Ciphers)> {
+    let sources = plan.sources.iter().zip(contexts);
+    let chains = sources.map(|(source, it)| Chain::start(&source.interceptors, it).doing(|| it.stats.label()));
+    let chains: Vec<_> = chains.collect::<Result<_>>()?;
+    Ciphers::new(plan, &chains).map(|ciphers| (chains, ciphers))
 }
 
 /// Turns a component's panic into an error, so that it is restarted instead of dying unnoticed.

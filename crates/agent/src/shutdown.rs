@@ -41,6 +41,9 @@ impl Agent {
                 log::warn!(target: stats.label(), "the ledger could not be synced in time");
             }
         }
+        for (letterbox, _) in &self.letterboxes {
+            let _ = timeout(SAVE_TIMEOUT, letterbox.close()).await;
+        }
         wait_for(&mut self.sources, SAVE_TIMEOUT).await;
         self.stats().iter().for_each(|stats| stats.set(stats::STOP_TIME, self.env.now_ms() as u64));
     }

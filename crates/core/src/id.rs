@@ -12,7 +12,12 @@ impl Run {
     /// The run as seen behind one channel. Two channels of a source may meet again in a later tier, where neither
     /// copy must pass for a repeat of the other.
     pub fn through(self, channel: &str) -> Self {
-        Self(xxhash_rust::xxh3::xxh3_128(&[&self.0, channel.as_bytes()].concat()).to_le_bytes())
+        self.mixed(channel.as_bytes())
+    }
+
+    /// Another run, which is the same for the same bytes.
+    pub fn mixed(self, with: &[u8]) -> Self {
+        Self(xxhash_rust::xxh3::xxh3_128(&[&self.0, with].concat()).to_le_bytes())
     }
 }
 

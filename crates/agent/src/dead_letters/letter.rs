@@ -1,9 +1,11 @@
 //! The files of set-aside events. docs/formats.md has the layout.
 
-use bytes::{Buf, BufMut, Bytes};
+use super::Seal;
+use bytes::{Buf, Bytes};
 use flumen_core::batch::{Codec, Packed};
 use flumen_core::env::{Disk, File, Open};
 use flumen_core::{Batch, Doing, Error, Events, Result, checksum};
+use serde::{Deserialize, Serialize};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -16,27 +18,63 @@ const POSTPONED: &str = "postponed-";
 /// An empty file of this extension asks the agent to replay the file beside it.
 const REPLAY: &str = "replay";
 
-/// Events that were set aside together.
-#[derive(Clone, Debug)]
+/// Events that were set aside together. Only the events are sealed, with their headers.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Letter {
     pub time_ms: i64,
     pub reason: String,
     /// The folder that the events wait for. A dead letter has none.
     pub folder: Option<String>,
-    pub events: Batch,
+    /// The interceptors that the events have been through, and that a replay leaves out.
+    pub passed: Vec<String>,
+    pub count: usize,
+    pub is_sealed: bool,
+    #[serde(skip)]
+    stored: Bytes,
     /// The stored bytes were unreadable, and are the body of the only event.
+    #[serde(skip)]
     pub is_damaged: bool,
 }
 
 impl Letter {
-    pub(super) fn encode(&self, bytes: &mut Vec<u8>) {
-        let about = postcard::to_stdvec(&(self.time_ms, &self.reason, &self.folder)).expect("writing to memory");
-        let packed = Events::from(self.events.clone()).pack(Codec::Lz4);
-        let payload = [&[&about[..]][..], &packed.parts()].concat();
-        bytes.put_slice(MAGIC);
-        bytes.put_u32_le((about.len() + packed.encoded_len()) as u32);
-        bytes.put_u32_le(checksum(&payload));
-        payload.iter().for_each(|part| bytes.put_slice(part));
+    /// Heavy.
+    pub(super) fn new(
+        time_ms: i64,
+        reason: String,
+        folder: Option<String>,
+        passed: Vec<String>,
+        events: &Batch,
+        seal: &Seal,
+    ) -> Self {
+        let stored = seal.close(&Events::from(events.clone()).pack(Codec::Lz4).parts()).into();
+        Self {
+            time_ms,
+            reason,
+            folder,
+            passed,
+            count: events.len(),
+            is_sealed: seal.is_secret(),
+            stored,
+            is_damaged: false,
+        }
+    }
+
+    /// Heavy. Fails if the letter is sealed with a key that `seal` lacks.
+    pub fn events(&self, seal: &Seal) -> Result<Batch> {
+        if self.is_damaged {
+            return Ok(Batch::from_bodies([&self.stored]));
+        }
+        let packed = match self.is_sealed {
+            true => seal.open(&self.stored).doing(|| "cannot open a sealed letter")?.into(),
+            false => self.stored.clone(),
+        };
+        Events::Packed(Packed::parse(packed)?).unpack()
+    }
+
+    pub(super) fn encode(&self) -> Vec<u8> {
+        let about = postcard::to_stdvec(self).expect("writing to memory");
+        let (len, sum) = ((about.len() + self.stored.len()) as u32, checksum(&[&about, &self.stored]));
+        [&MAGIC[..], &len.to_le_bytes(), &sum.to_le_bytes(), &about, &self.stored].concat()
     }
 
     /// Reads the letter at `offset` of a file that ends at `end`, and returns where the next begins.
@@ -52,25 +90,24 @@ impl Letter {
         let rest = read(usize::MAX)?;
         let next =
             memchr::memmem::find_iter(&rest, MAGIC).find(|&at| at > 0 && Self::decode(&rest.slice(at..)).is_some());
-        let events = Batch::from_bodies([&rest[..next.unwrap_or(rest.len())]]);
+        let stored = rest.slice(..next.unwrap_or(rest.len()));
         let reason = "the stored letter is damaged; these are its bytes".into();
         Ok((
-            Self { time_ms: 0, reason, folder: None, events, is_damaged: true },
+            Self { reason, count: 1, stored, is_damaged: true, ..Self::default() },
             next.map_or(end, |at| offset + at as u64),
         ))
     }
 
-    fn decode(bytes: &Bytes) -> Option<Self> {
+    pub(super) fn decode(bytes: &Bytes) -> Option<Self> {
         let mut head = bytes.get(..HEAD_BYTES)?.strip_prefix(MAGIC)?;
         let payload = bytes.get(HEAD_BYTES..HEAD_BYTES + head.get_u32_le() as usize)?;
         (head.get_u32_le() == checksum(&[payload])).then_some(())?;
-        let ((time_ms, reason, folder), packed) = postcard::take_from_bytes(payload).ok()?;
-        let events = Events::Packed(Packed::parse(bytes.slice_ref(packed)).ok()?).unpack().ok()?;
-        Some(Self { time_ms, reason, folder, events, is_damaged: false })
+        let (about, stored) = postcard::take_from_bytes(payload).ok()?;
+        Some(Self { stored: bytes.slice_ref(stored), ..about })
     }
 }
 
-/// One file in a sink's folder: `dead-<time>-<random>.v1` or `postponed-<time>-<random>.v1`.
+/// One file in a component's folder: `dead-<time>-<random>.v1` or `postponed-<time>-<random>.v1`.
 #[derive(Clone, Debug)]
 pub struct LetterFile {
     pub path: PathBuf,
@@ -86,7 +123,7 @@ impl LetterFile {
         Self { path: folder.join(&name).with_extension(VERSION), name, bytes: 0, replay_asked: false }
     }
 
-    /// The files in a sink's folder. Within each kind the oldest comes first.
+    /// The files in a component's folder. Within each kind the oldest comes first.
     pub fn list(disk: &dyn Disk, folder: &Path) -> Result<Vec<Self>> {
         let entries = match disk.list(folder) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
@@ -136,7 +173,7 @@ impl LetterFile {
         }))
     }
 
-    /// Has the agent write these events to their sink again, now if it runs, or else after its next start.
+    /// Has the agent try these events again, now if it runs, or else after its next start.
     pub fn ask_for_replay(&self, disk: &dyn Disk) -> Result<()> {
         let marker = self.path.with_extension(REPLAY);
         disk.replace(&marker, &[]).doing(|| format!("cannot create {}", marker.display()))

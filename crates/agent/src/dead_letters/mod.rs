@@ -1,13 +1,17 @@
-//! Events that a sink has set aside: dead letters, which wait for an operator, and postponed events, which wait for
+//! Events that were set aside: dead letters, which wait for an operator, and postponed events, which wait for
 //! their folder.
 //!
-//! Each sink has a folder of append-only files. The ledger has each file's length and how far it has been replayed,
-//! both written with the sink's checkpoints, so an event is set aside once and replayed once.
+//! Each sink, and each source or channel that rejects events, has a folder of append-only files. A ledger has each file's length and how far it has been replayed,
+//! both written with checkpoints, so an event is set aside once and replayed once.
 
 mod letter;
+mod letterbox;
+mod seal;
 mod store;
 
 pub use letter::{Letter, LetterFile};
+pub(crate) use letterbox::{Keeper, Letterbox, Owner};
+pub use seal::{Ciphers, Seal};
 pub(crate) use store::{Replay, Store};
 
 use async_trait::async_trait;
@@ -22,6 +26,11 @@ pub const NOTE_PREFIX: &str = "dead-letters/";
 /// A sink's folder, in its channel's home.
 pub fn folder(channel_home: &Path, sink: &str) -> PathBuf {
     channel_home.join("dead-letters").join(crate::as_file_name(sink))
+}
+
+/// A source's or a channel's folder, given its own state folder.
+pub fn own_folder(state_dir: &Path) -> PathBuf {
+    state_dir.join("rejected")
 }
 
 /// The sink's notes without the store's.

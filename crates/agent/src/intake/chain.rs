@@ -40,6 +40,9 @@ impl Chain {
 
     /// Those that a dead letter has yet to pass. By name, since the list may have been edited in between.
     pub(super) fn without(&self, passed: &[String]) -> Self {
+        if passed.is_empty() {
+            return self.clone();
+        }
         let left = self.0.iter().filter(|stage| !passed.contains(&stage.name));
         let with_passed = |stage: &Stage| {
             let earlier = passed.iter().filter(|name| !stage.passed.contains(name));
@@ -48,9 +51,10 @@ impl Chain {
         Self(left.map(with_passed).collect())
     }
 
-    /// Those up to the last that splits, and the rest. The rest can work on many parts at once.
+    /// Those that cut a batch into parts, with any before them, and the rest. The rest work on many parts at once.
     pub(super) fn halves(&self) -> (Self, Self) {
-        let (head, tail) = self.0.split_at(self.0.iter().rposition(|stage| stage.splits).map_or(0, |last| last + 1));
+        let is_last_cut = |&at: &usize| self.0[at].splits && self.0.get(at + 1).is_none_or(|next| !next.splits);
+        let (head, tail) = self.0.split_at((0..self.0.len()).find(is_last_cut).map_or(0, |last| last + 1));
         (Self(head.into()), Self(tail.into()))
     }
 
@@ -63,12 +67,13 @@ impl Chain {
     }
 
     pub fn walk(&self, batch: Batch) -> Walk {
-        Walk { chain: self.clone(), open: Vec::new(), next: Some(batch), has_paused: false, rejected: Vec::new() }
+        Walk { chain: self.clone(), open: Vec::new(), next: Some(batch), rejected: Vec::new() }
     }
 }
 
 /// Events that one interceptor could not handle, for one reason, as they were when they reached it.
 pub struct Rejected {
+    /// Empty for a batch that could not even be read.
     pub interceptor: String,
     pub passed: Arc<[String]>,
     pub on_error: OnError,
@@ -90,7 +95,6 @@ pub struct Walk {
     open: Vec<(Batch, Parts)>,
     /// For the interceptor after those.
     next: Option<Batch>,
-    has_paused: bool,
     rejected: Vec<Rejected>,
 }
 
@@ -101,16 +105,14 @@ impl Iterator for Walk {
         loop {
             match self.next.take().filter(|batch| !batch.is_empty()) {
                 Some(batch) if self.open.len() == self.chain.0.len() => return Some(self.part(batch)),
-                Some(batch) => {
-                    if let Some(pause) = self.enter(batch) {
-                        return Some(Step::Pause(pause));
-                    }
-                }
+                Some(batch) => self.enter(batch),
                 None if !self.rejected.is_empty() => return Some(self.part(Batch::default())),
                 None if self.open.is_empty() => return None,
                 None => {}
             }
-            self.make_part();
+            if let Some(pause) = self.make_part().filter(|pause| !pause.is_zero()) {
+                return Some(Step::Pause(pause));
+            }
         }
     }
 }
@@ -125,28 +127,30 @@ impl Walk {
         Step::Part(batch, std::mem::take(&mut self.rejected))
     }
 
-    /// Gives the batch to the next interceptor, unless that asks for a pause first.
-    fn enter(&mut self, batch: Batch) -> Option<Duration> {
+    fn enter(&mut self, batch: Batch) {
         let stage = &self.chain.0[self.open.len()];
-        if !std::mem::take(&mut self.has_paused)
-            && let pause = stage.interceptor.pause(&batch)
-            && !pause.is_zero()
-        {
-            (self.next, self.has_paused) = (Some(batch), true);
-            return Some(pause);
-        }
         let parts = stage.call(&batch, &mut self.rejected, |it| stage.interceptor.intercept(batch.clone(), it));
         self.open.push((batch, parts.unwrap_or_else(|| Batch::default().into())));
-        None
     }
 
-    fn make_part(&mut self) {
+    /// Has the innermost interceptor make its next part, and returns how long that must wait.
+    fn make_part(&mut self) -> Option<Duration> {
         let stage = &self.chain.0[self.open.len() - 1];
         let (input, parts) = self.open.last_mut().expect("an interceptor has the batch");
-        self.next = stage.call(input, &mut self.rejected, |rejects| parts.next(rejects)).flatten();
-        if self.next.is_none() {
-            self.open.pop();
-        }
+        let next = |rejects: &mut Rejects| {
+            let part = parts.next(rejects);
+            assert!(
+                stage.splits || parts.is_spent(),
+                "an interceptor that splits must say so, or its parts share an id"
+            );
+            part
+        };
+        self.next = stage.call(input, &mut self.rejected, next).flatten();
+        match &self.next {
+            Some(part) => return (!part.is_empty()).then(|| stage.interceptor.pause(part)),
+            None => self.open.pop(),
+        };
+        None
     }
 }
 

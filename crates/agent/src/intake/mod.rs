@@ -1,95 +1,109 @@
-//! The replicating selector: each of a source's channels gets every batch.
+//! All that lies between a source and its channels: interceptors, selector and dead letters.
 
 pub mod chain;
+mod ids;
+mod outlet;
+mod pipeline;
 pub mod selector;
+mod target;
 
 use crate::OpenChannel;
+use crate::dead_letters::{self, Keeper, LetterFile, Letterbox, Seal};
 use async_trait::async_trait;
-use flumen_core::component::{Channel, Intake, Offer, Receipt};
+use chain::Chain;
+use flumen_core::component::{Context, DeadLetters, Delivery, Intake, Offer, Receipt, SetAside};
+use flumen_core::id::Stamp;
 use flumen_core::plan::{Plan, PlannedSource};
-use flumen_core::stats::{self, Metric, Stats};
+use flumen_core::{Batch, Env, Events, Result, stats};
+use outlet::{Outlet, Shares};
+use pipeline::Pipeline;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-const OPTIONAL_SKIPPED: Metric = Metric("OptionalChannelSkippedCount");
+/// A batch this small is divided where it arrives.
+const LIGHT_BYTES: usize = 16 << 10;
 
-pub struct Replicator {
-    required: Vec<Target>,
-    optional: Vec<Target>,
-    stats: Stats,
+pub struct SourceIntake {
+    outlet: Arc<Outlet>,
+    chain: Chain,
+    /// Only with interceptors.
+    pipeline: Option<Pipeline>,
 }
 
-struct Target {
-    channel: Arc<dyn Channel>,
-    name: String,
-    keep_alive: Duration,
-    /// It stayed full for its `keep-alive`, so it is not waited for again until it has had room.
-    is_stalled: AtomicBool,
-}
-
-impl Replicator {
-    pub fn new(plan: &Plan, source: &PlannedSource, channels: &[OpenChannel], stats: Stats) -> Self {
-        let target = |&at: &usize| Target {
-            channel: channels[at].channel.clone(),
-            name: plan.channels[at].name.clone(),
-            keep_alive: plan.channels[at].settings.keep_alive(),
-            is_stalled: AtomicBool::new(false),
+impl SourceIntake {
+    pub(crate) async fn start(
+        (plan, source): (&Plan, &PlannedSource),
+        channels: &[OpenChannel],
+        context: &Context,
+        chain: Chain,
+        seal: Seal,
+    ) -> Result<(Arc<Self>, Option<Keeper>)> {
+        let (folder, is_secret) = (dead_letters::own_folder(&context.state_dir), seal.is_secret());
+        // Letters outlast the interceptor that rejected them.
+        let has_letters = !context.env.blocking(move |disk| LetterFile::list(disk, &folder)).await?.is_empty();
+        let (letterbox, keeper) = if has_letters || !chain.is_empty() || source.settings.may_reject() {
+            let fed = source.required.iter().chain(&source.optional);
+            let capacity = fed.map(|&at| plan.channels[at].settings.dead_letter_capacity()).min();
+            Some(Letterbox::open(context, seal, capacity.expect("a source has a channel")).await?).unzip()
+        } else {
+            (None, None)
         };
-        let [required, optional] =
-            [&source.required, &source.optional].map(|places| places.iter().map(target).collect());
-        Self { required, optional, stats }
+        let outlet = Arc::new(Outlet::new((plan, source), channels, context, letterbox, is_secret).await);
+        let pipeline = (!chain.is_empty()).then(|| Pipeline::new(outlet.clone()));
+        Ok((Arc::new(Self { outlet, chain, pipeline }), keeper))
+    }
+
+    /// As [`Intake::offer`], but leaves out the interceptors that a replayed letter has passed.
+    pub(crate) async fn offer_past(&self, offer: Offer, passed: &[String]) -> Receipt {
+        let (outlet, events) = (&self.outlet, offer.events.len() as u64);
+        outlet.stats.add(stats::EVENT_RECEIVED, events);
+        let receipt = if events == 0 || offer.stamp.is_some_and(|stamp| outlet.is_done_before(stamp, events)) {
+            Receipt::confirmed()
+        } else if let Some(pipeline) = &self.pipeline {
+            return pipeline.offer(offer, &self.chain.without(passed)).await;
+        } else {
+            let stamp = outlet.stamp(offer.stamp, 0);
+            outlet.put(self.divide(offer.events, stamp).await, stamp, offer.awaited).await
+        };
+        outlet.stats.add(stats::EVENT_ACCEPTED, events);
+        receipt
+    }
+
+    async fn divide(&self, events: Events, stamp: Option<Stamp>) -> Shares {
+        let outlet = &self.outlet;
+        if outlet.router.is_replicating() {
+            return outlet.replicate(&events);
+        }
+        match unpack(&outlet.env, events.clone()).await {
+            Ok(batch) if batch.held_bytes() <= LIGHT_BYTES => outlet.divide(&batch, &[], stamp),
+            Ok(batch) => {
+                let moved = outlet.clone();
+                outlet.env.blocking(move |_| moved.divide(&batch, &[], stamp)).await
+            }
+            // The sinks cannot read it either, and keep it as a dead letter.
+            Err(_) => outlet.replicate(&events),
+        }
     }
 }
 
-impl Target {
-    async fn has_room_soon(&self, bytes: usize) -> bool {
-        let has_room = self.channel.has_room()
-            || (!self.is_stalled.swap(true, Ordering::Relaxed)
-                && tokio::time::timeout(self.keep_alive, self.channel.room(bytes)).await.is_ok());
-        self.is_stalled.store(!has_room, Ordering::Relaxed);
-        has_room
-    }
+/// If the batch is unreadable, the error has its bytes as one event, and the reason.
+async fn unpack(env: &Env, events: Events) -> Result<Batch, (Batch, String)> {
+    let mut aside = SetAside::default();
+    let batch = Delivery { stamp: Stamp::default(), events }.unpack(env, &mut aside).await;
+    aside.batches.pop().map_or(Ok(batch), |(bytes, reason, _)| Err((bytes, reason)))
 }
 
 #[async_trait]
-impl Intake for Replicator {
+impl Intake for SourceIntake {
     async fn offer(&self, offer: Offer) -> Receipt {
-        let (events, bytes) = (offer.events.len() as u64, offer.events.held_bytes());
-        if events == 0 {
-            return Receipt::confirmed();
-        }
-        self.stats.add(stats::EVENT_RECEIVED, events);
-        let mut with_room = Vec::new();
-        for target in &self.optional {
-            with_room.push(target.has_room_soon(bytes).await);
-        }
-        // Only the last turn is kept: holding one while waiting for another channel would stop other sources too.
-        let mut turn = None;
-        for target in &self.required {
-            drop(turn.take());
-            let _waiting =
-                (!target.channel.has_room()).then(|| self.stats.doing(format!("waiting for room in {}", target.name)));
-            turn = Some(target.channel.room(bytes).await);
-        }
-        let receipt = self.required.iter().map(|target| target.channel.put(offer.clone())).reduce(Receipt::and);
-        drop(turn);
-        for (target, has_room) in self.optional.iter().zip(with_room) {
-            if has_room {
-                // Without its id, since the sender's floor does not wait for this channel.
-                drop(target.channel.put(Offer { stamp: None, awaited: false, ..offer.clone() }));
-            } else {
-                self.stats.add(OPTIONAL_SKIPPED, events);
-                log::warn!(target: self.stats.label(), "optional channel {} is full, and misses events", target.name);
-            }
-        }
-        self.stats.add(stats::EVENT_ACCEPTED, events);
-        receipt.unwrap_or_else(Receipt::confirmed)
+        self.offer_past(offer, &[]).await
     }
 
     fn keep_alive(&self) -> Duration {
-        let longest_optional = self.optional.iter().map(|target| target.keep_alive).max();
-        self.required.iter().map(|target| target.keep_alive).min().unwrap_or_default()
-            + longest_optional.unwrap_or_default()
+        self.outlet.keep_alive()
+    }
+
+    fn dead_letters(&self) -> Option<Arc<dyn DeadLetters>> {
+        self.outlet.letterbox.clone().map(|letterbox| Arc::new(letterbox) as _)
     }
 }

@@ -24,9 +24,8 @@ impl Router {
         Self { selector: selector.clone(), fixed }
     }
 
-    /// The route of every event, if no event has to be read to know it.
-    pub(super) fn only_route(&self) -> Option<&Route> {
-        (self.selector == Selector::Replicating).then(|| &self.fixed[0])
+    pub(super) fn is_replicating(&self) -> bool {
+        self.selector == Selector::Replicating
     }
 
     pub(super) fn selector(&self) -> &Selector {
@@ -43,7 +42,7 @@ impl Router {
             return Routed(shares.filter(|share| !share.is_empty()).zip(routes).collect());
         };
         let mut stretches: Vec<(Range<usize>, &Route)> = Vec::new();
-        for run in batch.header_runs() {
+        for run in batch.header_runs_of(&[header]) {
             let route = batch.header(run.start, header).and_then(|value| routes.get(value)).unwrap_or(default);
             match stretches.last_mut() {
                 Some((events, last)) if std::ptr::eq(*last, route) => events.end = run.end,

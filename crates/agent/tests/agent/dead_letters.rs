@@ -9,7 +9,9 @@ fn files(state: &tempfile::TempDir) -> Vec<LetterFile> {
 
 fn stored(state: &tempfile::TempDir) -> Vec<String> {
     let letters = files(state).into_iter().flat_map(|file| file.letters(&*Env::real().disk).unwrap());
-    letters.map(|letter| String::from_utf8_lossy(letter.unwrap().events.body(0)).into()).collect()
+    letters
+        .map(|letter| String::from_utf8_lossy(letter.unwrap().events(&Default::default()).unwrap().body(0)).into())
+        .collect()
 }
 
 #[tokio::test]

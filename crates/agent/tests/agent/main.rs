@@ -1,6 +1,7 @@
 //! The engine on a real memory channel, between a source and sinks that the tests steer.
 
 mod dead_letters;
+mod intake;
 mod sinks;
 
 use async_trait::async_trait;
@@ -155,6 +156,11 @@ fn plan(channel_of_sink: &[usize], channel_keys: &[(&str, &str)]) -> (Plan, Vec<
     (plan, targets)
 }
 
+async fn start(plan: &Plan, source: PlannedSource, state: &tempfile::TempDir) -> Agent {
+    let options = Options { env: Env::real(), state_dir: state.path().into(), launch: Arc::default() };
+    Agent::start(&Plan { sources: vec![source], ..plan.clone() }, options).await.unwrap()
+}
+
 struct Started {
     agent: Agent,
     feed: mpsc::UnboundedSender<Vec<String>>,
@@ -167,8 +173,7 @@ impl Started {
         let settings = Arc::new(Feed(Mutex::new(Some(fed))));
         let (name, optional, interceptors, selector) = ("r".into(), optional.into(), Vec::new(), Default::default());
         let source = PlannedSource { name, type_name: "feed", settings, required, optional, interceptors, selector };
-        let options = Options { env: Env::real(), state_dir: state.path().into(), launch: Arc::default() };
-        Self { agent: Agent::start(&Plan { sources: vec![source], ..plan.clone() }, options).await.unwrap(), feed }
+        Self { agent: start(plan, source, state).await, feed }
     }
 
     fn send(&self, lines: &[&str]) {

@@ -44,8 +44,8 @@ impl Traits {
 pub trait Interceptor: Send + Sync {
     fn intercept(&self, batch: Batch, rejects: &mut Rejects) -> Parts;
 
-    /// How long the agent waits before it calls [`Self::intercept`] with this batch. Asked once for each.
-    fn pause(&self, _batch: &Batch) -> Duration {
+    /// How long the agent holds back a part that this interceptor has made. Asked once for each.
+    fn pause(&self, _part: &Batch) -> Duration {
         Duration::ZERO
     }
 

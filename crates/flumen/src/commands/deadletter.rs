@@ -2,10 +2,10 @@
 
 use crate::configuration::{AgentArgs, Configured};
 use flumen_agent::component_state_dir;
-use flumen_agent::dead_letters::{self, Letter, LetterFile};
+use flumen_agent::dead_letters::{self, Letter, LetterFile, Seal};
 use flumen_core::env::Disk;
 use flumen_core::stats::Role;
-use flumen_core::{Env, Error, Result};
+use flumen_core::{Doing, Env, Error, Result};
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
@@ -26,8 +26,11 @@ enum Action {
         /// Write only the bodies, unescaped, one to a line
         #[arg(long)]
         raw: bool,
+        /// Show sealed events in clear, with the keys that the configuration names
+        #[arg(long)]
+        decrypt: bool,
     },
-    /// Have the agent write them to their sink again: at once if it runs, or else after its next start
+    /// Have the agent try them again: at once if it runs, or else after its next start
     Replay(Which),
     /// Delete files of dead letters for good
     #[command(mut_arg("names", |names| names.required(true)))]
@@ -38,8 +41,14 @@ enum Action {
 struct Which {
     #[command(flatten)]
     agent: AgentArgs,
+    /// Only this source's
+    #[arg(long, group = "owner")]
+    source: Option<String>,
+    /// Only this channel's
+    #[arg(long, group = "owner")]
+    channel: Option<String>,
     /// Only this sink's
-    #[arg(long)]
+    #[arg(long, group = "owner")]
     sink: Option<String>,
     /// Files as `list` names them [default: all]
     names: Vec<String>,
@@ -48,23 +57,20 @@ struct Which {
 pub fn run(Args { action }: Args) -> Result<ExitCode> {
     let (Action::List(which) | Action::Show { which, .. } | Action::Replay(which) | Action::Delete(which)) = &action;
     let disk = &*Env::real().disk;
-    let files = which.find(disk)?;
+    let configured = which.agent.load()?;
+    let files = which.find(disk, &configured)?;
+    let seal = matches!(action, Action::Show { decrypt: true, .. }).then(|| seal(&configured)).transpose()?;
     if files.is_empty() {
         log::info!("there are no dead letters");
     }
     let mut out = BufWriter::new(io::stdout().lock());
-    for (sink, file) in files {
-        let title = format!("{}  sink {}", file.name, sink.escape_debug());
+    for (owner, file) in files {
+        let title = format!("{}  {owner}", file.name);
         match action {
             Action::List(_) => writeln!(out, "{title}  {}", summary(disk, &file)?)?,
             Action::Show { raw, .. } => {
                 for letter in file.letters(disk)? {
-                    let letter = letter?;
-                    if raw {
-                        out.write_all(&letter.events.lines(0..letter.events.len()))
-                    } else {
-                        show(&mut out, &title, &letter)
-                    }?;
+                    show(&mut out, &title, &letter?, seal.as_ref(), raw)?;
                 }
             }
             Action::Replay(_) if file.is_postponed() => {
@@ -85,19 +91,32 @@ pub fn run(Args { action }: Args) -> Result<ExitCode> {
 }
 
 impl Which {
-    /// Each file with its sink's name.
-    fn find(&self, disk: &dyn Disk) -> Result<Vec<(String, LetterFile)>> {
-        let Configured { plan, state_dir, .. } = self.agent.load()?;
-        if let Some(name) = self.sink.as_ref().filter(|&name| plan.sinks.iter().all(|sink| sink.name != *name)) {
-            return Err(Error::retry(format_args!("agent {} has no sink {name}", plan.agent)));
+    /// Each file with its owner: "sink k1".
+    fn find(
+        &self,
+        disk: &dyn Disk,
+        Configured { plan, state_dir, .. }: &Configured,
+    ) -> Result<Vec<(String, LetterFile)>> {
+        let own_dir = |role, name| component_state_dir(state_dir, role, name);
+        let rejected = |role, name| (role, name, dead_letters::own_folder(&own_dir(role, name)));
+        let mut owners: Vec<_> = plan.sources.iter().map(|it| rejected(Role::Source, it.name.as_str())).collect();
+        owners.extend(plan.channels.iter().map(|it| rejected(Role::Channel, &it.name)));
+        for sink in &plan.sinks {
+            let channel = &plan.channels[sink.channel];
+            let home = channel.settings.home(disk, &own_dir(Role::Channel, &channel.name));
+            owners.push((Role::Sink, &sink.name, dead_letters::folder(&home, &sink.name)));
+        }
+        for (role, name) in [(Role::Source, &self.source), (Role::Channel, &self.channel), (Role::Sink, &self.sink)] {
+            owners.retain(|owner| name.as_ref().is_none_or(|name| (owner.0, owner.1) == (role, name)));
+            if owners.is_empty() {
+                return Err(super::lacking(plan, role.word(), name.as_ref()));
+            }
         }
         let mut found = Vec::new();
-        for sink in plan.sinks.iter().filter(|sink| self.sink.as_ref().is_none_or(|name| *name == sink.name)) {
-            let channel = &plan.channels[sink.channel];
-            let home = channel.settings.home(disk, &component_state_dir(&state_dir, Role::Channel, &channel.name));
-            let files = LetterFile::list(disk, &dead_letters::folder(&home, &sink.name))?.into_iter();
+        for (role, name, folder) in owners {
+            let files = LetterFile::list(disk, &folder)?.into_iter();
             let files = files.filter(|file| self.names.is_empty() || self.names.contains(&file.name));
-            found.extend(files.map(|file| (sink.name.clone(), file)));
+            found.extend(files.map(|file| (format!("{} {}", role.word(), name.escape_debug()), file)));
         }
         match self.names.iter().find(|&name| found.iter().all(|(_, file)| file.name != *name)) {
             Some(name) => {
@@ -112,20 +131,36 @@ fn summary(disk: &dyn Disk, file: &LetterFile) -> Result<String> {
     let (mut events, mut first) = (0, None);
     for letter in file.letters(disk)? {
         let letter = letter?;
-        events += letter.events.len();
+        events += letter.count;
         first.get_or_insert_with(|| about(&letter));
     }
     let asked = if file.replay_asked { " (replay asked)" } else { "" };
     Ok(format!("{events} events{asked}  {}", first.unwrap_or_default()))
 }
 
-fn show(out: &mut impl Write, title: &str, letter: &Letter) -> io::Result<()> {
-    writeln!(out, "{title}  {}", about(letter))?;
-    for (event, body) in letter.events.bodies().enumerate() {
-        let headers: std::collections::BTreeMap<_, _> = letter.events.headers(event).collect();
-        writeln!(out, "  {headers:?} {:?}", String::from_utf8_lossy(body))?;
+/// Without a seal to open them with, sealed events are only counted.
+fn show(out: &mut dyn Write, title: &str, letter: &Letter, seal: Option<&Seal>, raw: bool) -> Result<()> {
+    const HINT: &str = "--decrypt shows them in clear";
+    if !raw {
+        writeln!(out, "{title}  {}", about(letter))?;
+    }
+    if letter.is_sealed && seal.is_none() {
+        return match raw {
+            true => Err(Error::retry(format_args!("{title} has sealed events; {HINT}"))),
+            false => Ok(writeln!(out, "  {} sealed events; {HINT}", letter.count)?),
+        };
+    }
+    let events = letter.events(&seal.cloned().unwrap_or_default()).doing(|| title)?;
+    match raw {
+        true => out.write_all(&events.lines(0..events.len()))?,
+        false => (0..events.len()).try_for_each(|event| super::show_event(out, "", &events, event))?,
     }
     Ok(())
+}
+
+fn seal(Configured { plan, launch, .. }: &Configured) -> Result<Seal> {
+    let contexts: Vec<_> = plan.sources.iter().map(|source| super::dry_context(source, launch.clone())).collect();
+    flumen_agent::start_interceptors(plan, &contexts).map(|(_, ciphers)| ciphers.for_opening())
 }
 
 fn about(letter: &Letter) -> String {

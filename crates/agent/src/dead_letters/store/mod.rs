@@ -1,18 +1,20 @@
-//! One sink's set-aside events, as its runner sees them.
+//! One component's set-aside events, as the task that writes them sees them.
 
-use super::{Letter, LetterFile, NOTE_PREFIX};
-use flumen_core::component::{Checkpoint, Context, Delivery, Lender, NoteChange, SetAside};
+mod replay;
+
+pub use replay::Replay;
+
+use super::{Letter, LetterFile, NOTE_PREFIX, Seal};
+use flumen_core::component::{Checkpoint, Context, Lender, NoteChange, SetAside};
 use flumen_core::env::{Disk, Open};
-use flumen_core::id::{BatchId, Run, Stamp};
 use flumen_core::limits::MIB;
 use flumen_core::retry::Backoff;
 use flumen_core::stats::{Activity, Metric, Stats};
-use flumen_core::{Doing, Env, Error, Result};
+use flumen_core::{Batch, Doing, Env, Error, Result};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 use tokio::time::Instant;
 
 const DEAD_LETTERED: Metric = Metric("DeadLetterEventCount");
@@ -20,10 +22,6 @@ const POSTPONED: Metric = Metric("PostponedEventCount");
 const STORED_BYTES: Metric = Metric("DeadLetterBytes");
 
 const FILE_BYTES: u64 = 16 * MIB as u64;
-/// How often the folder is listed, to notice an operator's requests.
-const LOOK_PERIOD: Duration = Duration::from_secs(1);
-/// Between tries of a failing folder.
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 pub struct Store {
     env: Env,
@@ -31,6 +29,7 @@ pub struct Store {
     lender: Arc<dyn Lender>,
     folder: PathBuf,
     capacity: u64,
+    seal: Seal,
     /// By name, and so in order within each kind.
     files: BTreeMap<String, Stored>,
     /// By the folder that the events wait for. It outlives a rewind, so that fresh events get their turn.
@@ -56,20 +55,6 @@ struct Progress {
     folder: Option<String>,
 }
 
-/// A letter on its way to the sink again.
-pub struct Replay {
-    pub delivery: Delivery,
-    file: String,
-    next_offset: u64,
-    folder: Option<String>,
-}
-
-impl Replay {
-    pub fn folder(&self) -> Option<&str> {
-        self.folder.as_deref()
-    }
-}
-
 impl Stored {
     fn new(file: LetterFile, progress: Progress) -> Self {
         Self { file, now: progress.clone(), checkpointed: progress.clone(), committed: progress }
@@ -93,11 +78,11 @@ fn key(name: &str) -> String {
 }
 
 impl Store {
-    pub fn new(context: &Context, lender: Arc<dyn Lender>, folder: PathBuf, capacity: u64) -> Self {
+    pub fn new(context: &Context, lender: Arc<dyn Lender>, folder: PathBuf, capacity: u64, seal: Seal) -> Self {
         let Context { env, stats, .. } = context.clone();
         stats.declare(&[DEAD_LETTERED, POSTPONED, STORED_BYTES]);
         let (files, pauses) = Default::default();
-        Self { env, stats, lender, folder, capacity, files, pauses, next_look: Instant::now(), waiting: None }
+        Self { env, stats, lender, folder, capacity, seal, files, pauses, next_look: Instant::now(), waiting: None }
     }
 
     /// Goes back to what the ledger has: at start, and after a rewind.
@@ -133,9 +118,19 @@ impl Store {
         Ok(())
     }
 
+    fn bytes(&self) -> u64 {
+        self.files.values().map(|stored| stored.now.len).sum()
+    }
+
+    /// A file frees its space only after what is rejected again has been stored.
+    pub fn has_room_for_replay(&self) -> bool {
+        let replayed = self.files.values().filter(|stored| stored.file.replay_asked).map(|stored| stored.now.len);
+        self.bytes().saturating_sub(2 * replayed.sum::<u64>()) < self.capacity.saturating_add(2 * FILE_BYTES)
+    }
+
     /// While there is none, the flow waits.
     pub fn has_room(&mut self) -> bool {
-        let bytes = self.files.values().map(|stored| stored.now.len).sum();
+        let bytes = self.bytes();
         self.stats.set(STORED_BYTES, bytes);
         if bytes < self.capacity {
             self.waiting = None;
@@ -153,12 +148,26 @@ impl Store {
 
     /// Stores what a write has set aside. It counts once a checkpoint covers it.
     pub async fn keep(&mut self, aside: SetAside) -> Result<()> {
+        let (time_ms, seal) = (self.env.now_ms(), self.seal.clone());
+        let letter = move |(events, reason, folder)| Letter::new(time_ms, reason, folder, Vec::new(), &events, &seal);
+        match aside.batches.is_empty() {
+            true => Ok(()),
+            false => self.append(self.env.blocking(|_| aside.batches.into_iter().map(letter).collect()).await).await,
+        }
+    }
+
+    /// As [`Self::keep`], for batches of which each body is an encoded letter.
+    pub async fn keep_encoded(&mut self, batches: Vec<Batch>) -> Result<()> {
+        let decode = |body: &[u8]| Letter::decode(&body.to_vec().into()).expect("it never left the process");
+        self.append(self.env.blocking(move |_| batches.iter().flat_map(Batch::bodies).map(decode).collect()).await)
+            .await
+    }
+
+    async fn append(&mut self, letters: Vec<Letter>) -> Result<()> {
         let mut by_folder = BTreeMap::<_, Vec<_>>::new();
-        for (events, reason, folder) in aside.batches {
-            self.stats.add(if folder.is_some() { POSTPONED } else { DEAD_LETTERED }, events.len() as u64);
-            let letter =
-                Letter { time_ms: self.env.now_ms(), reason, folder: folder.clone(), events, is_damaged: false };
-            by_folder.entry(folder).or_default().push(letter);
+        for letter in letters {
+            self.stats.add(if letter.folder.is_some() { POSTPONED } else { DEAD_LETTERED }, letter.count as u64);
+            by_folder.entry(letter.folder.clone()).or_default().push(letter);
         }
         for (folder, letters) in by_folder {
             if !self.waiting_folders().any(|waiting| Some(waiting) == folder.as_deref()) {
@@ -169,8 +178,7 @@ impl Store {
             let stored = self.files.get_mut(&name).expect("the file just chosen");
             let (path, offset) = (stored.file.path.clone(), stored.now.len);
             let append = self.env.blocking(move |disk| {
-                let mut bytes = Vec::new();
-                letters.iter().for_each(|letter| letter.encode(&mut bytes));
+                let bytes = letters.iter().map(Letter::encode).collect::<Vec<_>>().concat();
                 disk.open(&path, Open::Write)?.write_at(offset, &[&bytes]).map(|()| bytes.len() as u64)
             });
             stored.now.len += append.await.doing(|| format!("cannot write {}", stored.file.path.display()))?;
@@ -227,87 +235,5 @@ impl Store {
 
     pub fn committed(&mut self) {
         self.files.values_mut().for_each(|stored| stored.committed = stored.checkpointed.clone());
-    }
-
-    /// The file to replay from next, and when.
-    fn next_replay(&self) -> Option<(Option<Instant>, &Stored)> {
-        let pause_end = |stored: &Stored| self.pauses.get(&stored.now.folder).map(|pause| pause.0);
-        let wanting = self.files.values().filter(|stored| stored.wants_replay());
-        wanting.map(|stored| (pause_end(stored), stored)).min_by_key(|(at, _)| *at)
-    }
-
-    /// Resolves when [`Self::work`] has something to do. Safe to cancel.
-    pub async fn has_work(&self) {
-        match self.next_replay() {
-            _ if self.files.is_empty() => std::future::pending().await,
-            Some((None, _)) => {}
-            Some((Some(at), _)) => tokio::time::sleep_until(at.min(self.next_look)).await,
-            None => tokio::time::sleep_until(self.next_look).await,
-        }
-    }
-
-    /// Tidies the folder, and returns the next letter that is due to be replayed.
-    pub async fn work(&mut self) -> Result<Option<Replay>> {
-        let now = Instant::now();
-        if self.next_look <= now {
-            self.next_look = now + LOOK_PERIOD;
-            self.look().await?;
-        }
-        let Some((_, stored)) = self.next_replay().filter(|(at, _)| at.is_none_or(|at| at <= now)) else {
-            return Ok(None);
-        };
-        let (file, Progress { len, replayed, folder }) = (stored.file.clone(), stored.now.clone());
-        // It counts as failed until it has worked, since a failure may be an error that rewinds.
-        let (at, backoff) = self.pauses.entry(folder.clone()).or_insert((now, Backoff::up_to(LONGEST_PAUSE)));
-        *at = now + backoff.pause();
-        let path = file.path.clone();
-        let read = self.env.blocking(move |disk| Letter::read(&*disk.open(&path, Open::Read)?, replayed, len));
-        let (letter, next_offset) = read.await.doing(|| format!("cannot read {}", file.path.display()))?;
-        let stamp = Stamp { id: BatchId { run: Run::default().through(&file.name), number: replayed }, floor: 0 };
-        let replay = Replay {
-            delivery: Delivery { stamp, events: letter.events.clone().into() },
-            file: file.name,
-            next_offset,
-            folder,
-        };
-        if letter.is_damaged {
-            let mut aside = SetAside::default();
-            aside.reject(letter.events, letter.reason);
-            return self.replayed(replay, aside).await.map(|()| None);
-        }
-        Ok(Some(replay))
-    }
-
-    /// Takes what the sink did with a replay.
-    pub async fn replayed(&mut self, replay: Replay, aside: SetAside) -> Result<()> {
-        let again = aside.batches.iter().filter(|(.., folder)| folder.is_some() && *folder == replay.folder);
-        if again.map(|(events, ..)| events.len()).sum::<usize>() == replay.delivery.events.len() {
-            return Ok(());
-        }
-        self.pauses.remove(&replay.folder);
-        self.files.get_mut(&replay.file).expect("files go only between replays").now.replayed = replay.next_offset;
-        self.keep(aside).await
-    }
-
-    /// Deletes spent files, and notices those that an operator has deleted or asked to replay.
-    async fn look(&mut self) -> Result<()> {
-        let spent: Vec<_> =
-            self.files.values().filter(|stored| stored.is_spent()).map(|stored| stored.file.clone()).collect();
-        let folder = self.folder.clone();
-        let listed = self.env.blocking(move |disk| {
-            spent.iter().try_for_each(|file| file.delete(disk))?;
-            LetterFile::list(disk, &folder)
-        });
-        let listed: BTreeMap<_, _> = listed.await?.into_iter().map(|file| (file.name, file.replay_asked)).collect();
-        self.files.retain(|name, stored| {
-            stored.file.replay_asked = listed.get(name).is_some_and(|&asked| asked);
-            // With a checkpoint still to come, the note would return.
-            let stays = listed.contains_key(name) || stored.committed != stored.now;
-            if !stays {
-                self.lender.change(vec![(key(name), None)]);
-            }
-            stays
-        });
-        Ok(())
     }
 }

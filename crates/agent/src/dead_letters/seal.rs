@@ -1,0 +1,71 @@
+//! Keeps the set-aside events of a flow that encrypts off the disk in clear.
+
+use crate::Chain;
+use flumen_core::cipher::Cipher;
+use flumen_core::plan::Plan;
+use flumen_core::{Doing, Error, Result};
+use std::sync::Arc;
+
+/// The ciphers of an agent. Making and using them blocks, as they read key files.
+pub struct Ciphers {
+    of_sources: Vec<Option<Arc<dyn Cipher>>>,
+    of_channels: Vec<Option<Arc<dyn Cipher>>>,
+    all: Arc<[Arc<dyn Cipher>]>,
+}
+
+/// Seals with one cipher, if any. Opens with all, since the configuration may have changed in between.
+#[derive(Clone, Default)]
+pub struct Seal {
+    own: Option<Arc<dyn Cipher>>,
+    all: Arc<[Arc<dyn Cipher>]>,
+}
+
+impl Ciphers {
+    /// `chains` has one for each source.
+    pub fn new(plan: &Plan, chains: &[Chain]) -> Result<Self> {
+        let channels = plan.channels.iter().map(|it| it.settings.cipher().doing(|| format!("channel {}", it.name)));
+        let channels: Vec<_> = channels.collect::<Result<_>>()?;
+        let source = |(at, chain): (usize, &Chain)| {
+            let mut fed = channels.iter().enumerate().filter(|(channel, _)| plan.sources[at].feeds(*channel));
+            chain.ciphers().next().or_else(|| fed.find_map(|(_, cipher)| cipher.clone()))
+        };
+        let channel = |(at, own): (usize, &Option<_>)| {
+            let mut feeding = plan.sources.iter().zip(chains).filter(|(source, _)| source.feeds(at));
+            own.clone().or_else(|| feeding.find_map(|(_, chain)| chain.ciphers().next()))
+        };
+        Ok(Self {
+            of_sources: chains.iter().enumerate().map(source).collect(),
+            of_channels: channels.iter().enumerate().map(channel).collect(),
+            all: chains.iter().flat_map(Chain::ciphers).chain(channels.iter().flatten().cloned()).collect(),
+        })
+    }
+
+    pub fn for_opening(&self) -> Seal {
+        Seal { own: None, all: self.all.clone() }
+    }
+
+    pub(crate) fn of_source(&self, source: usize) -> Seal {
+        Seal { own: self.of_sources[source].clone(), ..self.for_opening() }
+    }
+
+    /// Also that of its sinks.
+    pub(crate) fn of_channel(&self, channel: usize) -> Seal {
+        Seal { own: self.of_channels[channel].clone(), ..self.for_opening() }
+    }
+}
+
+impl Seal {
+    pub(crate) fn is_secret(&self) -> bool {
+        self.own.is_some()
+    }
+
+    pub(super) fn close(&self, plain: &[&[u8]]) -> Vec<u8> {
+        self.own.as_ref().map_or_else(|| plain.concat(), |cipher| cipher.seal(plain))
+    }
+
+    pub(super) fn open(&self, sealed: &[u8]) -> Result<Vec<u8>> {
+        let mut first_error = None;
+        let opened = self.all.iter().find_map(|it| it.open(sealed).map_err(|e| first_error.get_or_insert(e)).ok());
+        opened.ok_or_else(|| first_error.unwrap_or_else(|| Error::retry("the configuration names no key")))
+    }
+}

@@ -1,0 +1,227 @@
+//! Where a source's events leave its intake: each channel gets its share, and the letterbox the rejects.
+
+use super::chain::Rejected;
+use super::ids::Division;
+use super::selector::{Routed, Router};
+use super::target::Target;
+use crate::OpenChannel;
+use crate::dead_letters::Letterbox;
+use flumen_core::component::{Context, Offer, OnError, Receipt};
+use flumen_core::id::Stamp;
+use flumen_core::plan::{Plan, PlannedSource, Route, Selector};
+use flumen_core::stats::{Metric, Stats};
+use flumen_core::{Batch, Env, Events};
+use parking_lot::Mutex;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+const OPTIONAL_SKIPPED: Metric = Metric("OptionalChannelSkippedCount");
+const REJECTED: Metric = Metric("RejectedEventCount");
+const UNROUTED: Metric = Metric("UnroutedEventCount");
+const RESENT: Metric = Metric("ResentUnderNewIdEventCount");
+/// The values without a channel that the log names. A header may have another for each event.
+const MOST_VALUES_NAMED: usize = 20;
+
+pub struct Outlet {
+    pub env: Env,
+    pub stats: Stats,
+    pub router: Router,
+    pub letterbox: Option<Letterbox>,
+    /// By their place in the agent's list.
+    targets: BTreeMap<usize, Target>,
+    channels: Route,
+    letters: Option<Target>,
+    division: Division,
+    earlier: Vec<Division>,
+    /// Events balanced so far.
+    balanced: AtomicU64,
+    named_values: Mutex<BTreeSet<String>>,
+    /// The flow encrypts, so not even a header's value may be logged.
+    is_secret: bool,
+    /// Makes a batch enter all channels in one step, since its repeat may arrive at the same time.
+    putting: Mutex<()>,
+}
+
+/// One part of a batch, ready for the channels.
+pub struct Shares {
+    /// One for each required channel, in their order.
+    required: Vec<Events>,
+    optional: Vec<(usize, Events)>,
+    letters: Events,
+}
+
+impl Outlet {
+    pub async fn new(
+        (plan, source): (&Plan, &PlannedSource),
+        open: &[OpenChannel],
+        context: &Context,
+        letterbox: Option<Letterbox>,
+        is_secret: bool,
+    ) -> Self {
+        let target = |&at: &usize| {
+            let planned = &plan.channels[at];
+            (at, Target::new(open[at].channel.clone(), &planned.name, planned.settings.keep_alive()))
+        };
+        let (division, earlier) = Division::load(plan, source, context).await;
+        let is_multiplexing = matches!(source.selector, Selector::Multiplexing { .. });
+        for (metric, may_count) in
+            [(REJECTED, !source.interceptors.is_empty()), (UNROUTED, is_multiplexing), (RESENT, !earlier.is_empty())]
+        {
+            may_count.then(|| context.stats.declare(&[metric]));
+        }
+        Self {
+            env: context.env.clone(),
+            stats: context.stats.clone(),
+            router: Router::new(source),
+            targets: source.required.iter().chain(&source.optional).map(target).collect(),
+            channels: Route { required: source.required.clone(), optional: source.optional.clone() },
+            letters: letterbox.as_ref().map(|it| Target::new(it.channel.clone(), "the dead letters", Duration::ZERO)),
+            letterbox,
+            division,
+            earlier,
+            balanced: AtomicU64::new(0),
+            named_values: Mutex::default(),
+            is_secret,
+            putting: Mutex::default(),
+        }
+    }
+
+    pub fn keep_alive(&self) -> Duration {
+        let keep_alive = |at: &usize| self.targets[at].keep_alive;
+        self.channels.required.iter().map(keep_alive).min().unwrap_or_default()
+            + self.channels.optional.iter().map(keep_alive).max().unwrap_or_default()
+    }
+
+    fn required(&self) -> impl Iterator<Item = &Target> {
+        self.channels.required.iter().map(|at| &self.targets[at])
+    }
+
+    /// Whether the batch got safely through while the source divided its batches differently. If only some of it may
+    /// have, it is counted, and must be sent again.
+    pub fn is_done_before(&self, stamp: Stamp, events: u64) -> bool {
+        let mut is_known = false;
+        for division in &self.earlier {
+            let id = division.stamp(stamp, 0).id;
+            let letters = self.letters.iter().filter(|_| division.has_letters);
+            let holders = self.required().chain(letters).filter(|target| target.channel.knows(id)).count();
+            let needed = self.channels.required.len() + usize::from(division.has_letters);
+            if holders > 0 && holders == needed && division.is_covered_by(&self.division) {
+                return true;
+            }
+            is_known |= holders > 0;
+        }
+        if is_known {
+            self.stats.add(RESENT, events);
+            let why = "may be routed differently than before the restart";
+            log::warn!(target: self.stats.label(), "a batch that was under way {why}, so its events may repeat");
+        }
+        false
+    }
+
+    pub fn stamp(&self, stamp: Option<Stamp>, part: u64) -> Option<Stamp> {
+        stamp.map(|stamp| self.division.stamp(stamp, part))
+    }
+
+    /// Gives every channel all events, unread.
+    pub fn replicate(&self, events: &Events) -> Shares {
+        Shares {
+            required: vec![events.clone(); self.channels.required.len()],
+            optional: self.channels.optional.iter().map(|&at| (at, events.clone())).collect(),
+            letters: Batch::default().into(),
+        }
+    }
+
+    /// Heavy, unless all events have the same headers and none is rejected.
+    pub fn divide(&self, batch: &Batch, rejected: &[Rejected], stamp: Option<Stamp>) -> Shares {
+        let routed = self.router.route(batch, self.turn(batch, stamp));
+        self.report_unrouted(batch, &routed);
+        let required = |at: &usize| routed.share(batch, |route| route.required.contains(at)).into();
+        let optional = |at: &usize| (*at, routed.share(batch, |route| route.optional.contains(at)).into());
+        Shares {
+            required: self.channels.required.iter().map(required).collect(),
+            optional: self.targets.keys().map(optional).filter(|(_, share): &(_, Events)| !share.is_empty()).collect(),
+            letters: Batch::from_bodies(rejected.iter().filter_map(|rejected| self.letter(rejected))).into(),
+        }
+    }
+
+    fn turn(&self, batch: &Batch, stamp: Option<Stamp>) -> u64 {
+        match (self.router.selector(), stamp) {
+            // From the id alone, so that a repeat goes the same way.
+            (Selector::LoadBalancing { .. }, Some(Stamp { id, .. })) => {
+                u128::from_le_bytes(id.run.mixed(&id.number.to_le_bytes()).0) as u64
+            }
+            (Selector::LoadBalancing { is_random: true }, None) => self.env.machine.random(),
+            (Selector::LoadBalancing { .. }, None) => self.balanced.fetch_add(batch.len() as u64, Ordering::Relaxed),
+            _ => 0,
+        }
+    }
+
+    fn letter(&self, Rejected { interceptor, passed, on_error, reason, events }: &Rejected) -> Option<Vec<u8>> {
+        self.stats.add(REJECTED, events.len() as u64);
+        let reason =
+            if interceptor.is_empty() { reason.to_string() } else { format!("interceptor {interceptor}: {reason}") };
+        if *on_error != OnError::DeadLetter {
+            log::debug!(target: self.stats.label(), "{} events are rejected by {reason}", events.len());
+            return None;
+        }
+        Some(self.letterbox.as_ref().expect("interceptors come with a letterbox").encode(events, reason, passed))
+    }
+
+    fn report_unrouted(&self, batch: &Batch, routed: &Routed) {
+        let Selector::Multiplexing { header, .. } = self.router.selector() else { return };
+        let unrouted = routed.0.iter().filter(|(_, route)| **route == Route::default()).map(|(events, _)| events);
+        let count @ 1.. = unrouted.clone().map(|events| events.len() as u64).sum() else { return };
+        self.stats.add(UNROUTED, count);
+        let mut named = self.named_values.lock();
+        for event in unrouted.map(|events| events.start).take(MOST_VALUES_NAMED) {
+            let which = match batch.header(event, header) {
+                None => format!("without the header {header}"),
+                Some(_) if self.is_secret || named.len() >= MOST_VALUES_NAMED => format!("with an unmapped {header}"),
+                Some(value) => format!("whose {header} is {:?}", format!("{value:.60}")),
+            };
+            if !named.contains(&which) {
+                log::warn!(target: self.stats.label(), "events {which} have no channel, and are dropped");
+                named.insert(which);
+            }
+        }
+    }
+
+    /// Waits for room in the channels that get events, then puts all shares in one step. Safe to cancel.
+    pub async fn put(&self, shares: Shares, stamp: Option<Stamp>, awaited: bool) -> Receipt {
+        let mut with_room = Vec::new();
+        for (at, share) in &shares.optional {
+            with_room.push(self.targets[at].has_room_soon(share.held_bytes()).await);
+        }
+        // Dead letters are stored before any sender hears, however little it would wait for.
+        let letters = self.letters.iter().map(|target| (target, shares.letters.clone(), true));
+        let required = self.required().zip(shares.required).map(|(target, share)| (target, share, awaited));
+        let records_empty =
+            |target: &Target| stamp.is_some() && self.division.is_marked() && target.channel.records_ids();
+        let due: Vec<_> =
+            letters.chain(required).filter(|(target, share, _)| !share.is_empty() || records_empty(target)).collect();
+        // Only the last turn is kept: holding one while waiting for another channel would stop other sources too.
+        let mut turn = None;
+        for (target, share, _) in due.iter().filter(|(_, share, _)| !share.is_empty()) {
+            drop(turn.take());
+            turn = Some(target.room(share.held_bytes(), &self.stats).await);
+        }
+        let putting = self.putting.lock();
+        let receipts =
+            due.into_iter().map(|(target, events, awaited)| target.channel.put(Offer { events, stamp, awaited }));
+        let receipt = receipts.reduce(Receipt::and).unwrap_or_else(Receipt::confirmed);
+        drop((putting, turn));
+
+        for ((at, events), has_room) in shares.optional.into_iter().zip(with_room) {
+            let Target { channel, name, .. } = &self.targets[&at];
+            if has_room {
+                // Without its id, since the sender's floor does not wait for this channel.
+                drop(channel.put(Offer { events, stamp: None, awaited: false }));
+            } else {
+                self.stats.add(OPTIONAL_SKIPPED, events.len() as u64);
+                log::warn!(target: self.stats.label(), "optional channel {name} is full, and misses events");
+            }
+        }
+        receipt
+    }
+}

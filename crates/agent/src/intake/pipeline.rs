@@ -1,0 +1,206 @@
+//! Runs interceptors on all cores, and keeps the order of batches and of their parts.
+//!
+//! Each batch that is let in has a task that makes its parts, a few ahead, and each part a task that finishes it.
+//! One more task puts the parts into the channels, in order. So a full channel stops all of them.
+
+use super::chain::{Chain, Rejected, Step, Walk};
+use super::outlet::{Outlet, Shares};
+use super::unpack;
+use flumen_core::component::{Offer, OnError, Receipt, Receipts};
+use flumen_core::env::{Task, spawn};
+use flumen_core::fair::FairLine;
+use flumen_core::id::{BatchId, Stamp};
+use flumen_core::limits::MAX_BATCH_BYTES;
+use flumen_core::stats::{EVENT_ACCEPTED, GENERIC_PROCESSING_FAIL};
+use flumen_core::{Batch, Env};
+use parking_lot::Mutex;
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::task::{JoinError, JoinSet};
+
+const MOST_BATCHES: usize = 32;
+const MOST_PARTS_AHEAD: usize = 8;
+
+pub struct Pipeline {
+    outlet: Arc<Outlet>,
+    line: FairLine,
+    places: Arc<Semaphore>,
+    parts_ahead: usize,
+    jobs: mpsc::UnboundedSender<Job>,
+    open: Arc<Mutex<Open>>,
+    _putter: Task,
+}
+
+/// The batches that are let in and not yet confirmed.
+#[derive(Default)]
+struct Open {
+    receipts: BTreeMap<Key, Receipts>,
+    without_id: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Key {
+    Id(BatchId),
+    Arrival(u64),
+}
+
+struct Job {
+    key: Key,
+    stamp: Option<Stamp>,
+    events: u64,
+    awaited: bool,
+    parts: mpsc::Receiver<Part>,
+    maker: Task,
+    _place: OwnedSemaphorePermit,
+}
+
+type Part = (mpsc::Receiver<Shares>, Task);
+
+impl Pipeline {
+    pub fn new(outlet: Arc<Outlet>) -> Self {
+        let (cores, memory) = (outlet.env.machine.cores(), outlet.env.machine.memory_bytes() as usize);
+        // One more than the cores, since the oldest may only be waiting for room. Each may unpack to the limit.
+        let places = (cores + 1).min(memory / (2 * MAX_BATCH_BYTES)).clamp(2, MOST_BATCHES);
+        let ((jobs, due), open) = (mpsc::unbounded_channel(), Arc::<Mutex<Open>>::default());
+        Self {
+            _putter: spawn(put_in_order(outlet.clone(), due, open.clone())),
+            line: FairLine::default(),
+            places: Arc::new(Semaphore::new(places)),
+            parts_ahead: cores.min(MOST_PARTS_AHEAD),
+            outlet,
+            jobs,
+            open,
+        }
+    }
+
+    /// Returns once the batch is let in. Safe to cancel.
+    pub async fn offer(&self, offer: Offer, chain: &Chain) -> Receipt {
+        let _turn = self.line.turn(offer.events.held_bytes()).await;
+        let _place = self.places.clone().acquire_owned().await.expect("it is never closed");
+        let mut open = self.open.lock();
+        open.without_id += 1;
+        let key = offer.stamp.map_or(Key::Arrival(open.without_id), |stamp| Key::Id(stamp.id));
+        // A repeat might fall into fewer parts, and must not be confirmed before all of the original's are.
+        if let Some(original) = open.receipts.get_mut(&key) {
+            return original.issue();
+        }
+        let (events, awaited, (made, parts)) =
+            (offer.events.len() as u64, offer.awaited, mpsc::channel(self.parts_ahead));
+        let stamp = offer.stamp;
+        let maker = spawn(make_parts(self.outlet.clone(), chain.halves(), offer, made));
+        match self.jobs.send(Job { key, stamp, events, awaited, parts, maker, _place }) {
+            Ok(()) => open.receipts.entry(key).or_default().issue(),
+            Err(_) => Receipt::declined(),
+        }
+    }
+}
+
+async fn make_parts(outlet: Arc<Outlet>, (head, tail): (Chain, Chain), offer: Offer, made: mpsc::Sender<Part>) {
+    let mut numbers = 0..;
+    let mut start = |place: mpsc::Permit<Part>, batch, rejected| {
+        let stamp = outlet.stamp(offer.stamp, numbers.next().expect("numbers do not run out"));
+        let (finished, shares) = mpsc::channel(1);
+        place.send((shares, spawn(finish_part(outlet.clone(), tail.walk(batch), rejected, stamp, finished))));
+    };
+    let Ok(mut place) = made.reserve().await else { return };
+    let mut walk = match unpack(&outlet.env, offer.events).await {
+        Ok(batch) if head.is_empty() => return start(place, batch, Vec::new()),
+        Ok(batch) => head.walk(batch),
+        Err((events, reason)) => {
+            let (interceptor, passed, on_error) = (String::new(), Arc::default(), OnError::DeadLetter);
+            let rejected = Rejected { interceptor, passed, on_error, reason: reason.into(), events };
+            return start(place, Batch::default(), vec![rejected]);
+        }
+    };
+    while let (rest, Some((batch, rejected))) = next_part(&outlet.env, walk, |rest, part| (rest, part)).await {
+        start(place, batch, rejected);
+        if rest.is_spent() {
+            return;
+        }
+        let Ok(next) = made.reserve().await else { return };
+        (walk, place) = (rest, next);
+    }
+}
+
+/// Gives shares at least once, even if no event is left, and more often only if an interceptor splits the part again.
+async fn finish_part(
+    outlet: Arc<Outlet>,
+    mut walk: Walk,
+    rejected: Vec<Rejected>,
+    stamp: Option<Stamp>,
+    finished: mpsc::Sender<Shares>,
+) {
+    let mut first = Some(rejected);
+    while let Ok(place) = finished.reserve().await {
+        let (divider, earlier) = (outlet.clone(), first.take());
+        let divide = move |rest, part: Option<(Batch, Vec<Rejected>)>| {
+            let (batch, mut rejected) = part.or_else(|| earlier.is_some().then(Default::default))?;
+            rejected.splice(..0, earlier.unwrap_or_default());
+            Some((rest, divider.divide(&batch.compacted(), &rejected, stamp)))
+        };
+        let Some((rest, shares)) = next_part(&outlet.env, walk, divide).await else { return };
+        place.send(shares);
+        walk = rest;
+        if walk.is_spent() {
+            return;
+        }
+    }
+}
+
+/// Walks on to the next part, and calls `then` on the same blocking thread.
+async fn next_part<T: Send + 'static>(
+    env: &Env,
+    mut walk: Walk,
+    mut then: impl FnOnce(Walk, Option<(Batch, Vec<Rejected>)>) -> T + Send + 'static,
+) -> T {
+    loop {
+        let step = env.blocking(move |_| match walk.next() {
+            Some(Step::Pause(pause)) => ControlFlow::Continue((pause, walk, then)),
+            Some(Step::Part(batch, rejected)) => ControlFlow::Break(then(walk, Some((batch, rejected)))),
+            None => ControlFlow::Break(then(walk, None)),
+        });
+        match step.await {
+            ControlFlow::Break(result) => return result,
+            ControlFlow::Continue((pause, rest, later)) => {
+                (walk, then) = (rest, later);
+                tokio::time::sleep(pause).await;
+            }
+        }
+    }
+}
+
+async fn put_in_order(outlet: Arc<Outlet>, mut jobs: mpsc::UnboundedReceiver<Job>, open: Arc<Mutex<Open>>) {
+    let mut confirming = JoinSet::new();
+    while let Some(job) = jobs.recv().await {
+        let (key, open) = (job.key, open.clone());
+        let receipt = job.put(&outlet).await.unwrap_or_else(|panic| {
+            outlet.stats.add(GENERIC_PROCESSING_FAIL, 1);
+            log::error!(target: outlet.stats.label(), "internal error, so a batch is not confirmed: {panic}");
+            Receipt::declined()
+        });
+        while confirming.try_join_next().is_some() {}
+        confirming.spawn(async move {
+            let is_safe = receipt.await.is_ok();
+            let receipts = open.lock().receipts.remove(&key);
+            receipts.filter(|_| is_safe).into_iter().for_each(Receipts::confirm);
+        });
+    }
+}
+
+impl Job {
+    async fn put(mut self, outlet: &Outlet) -> Result<Receipt, JoinError> {
+        let (mut receipt, mut number) = (Receipt::confirmed(), 0);
+        while let Some((mut finished, finisher)) = self.parts.recv().await {
+            while let Some(shares) = finished.recv().await {
+                receipt = receipt.and(outlet.put(shares, outlet.stamp(self.stamp, number), self.awaited).await);
+                number += 1;
+            }
+            finisher.await?;
+        }
+        self.maker.await?;
+        outlet.stats.add(EVENT_ACCEPTED, self.events);
+        Ok(receipt)
+    }
+}
