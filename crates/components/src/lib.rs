@@ -16,7 +16,10 @@ pub fn catalog() -> Catalog {
             Type::source::<sources::seq::Seq>(),
             Type::source::<flumen_taildir::Taildir>(),
         ],
-        interceptors: vec![Type::interceptor::<flumen_crypto::Encrypt>()],
+        interceptors: flumen_interceptors::types()
+            .into_iter()
+            .chain([Type::interceptor::<flumen_crypto::Encrypt>()])
+            .collect(),
         channels: vec![
             Type::channel::<flumen_channels::FileChannel>(),
             Type::channel::<flumen_kafka::KafkaChannel>(),

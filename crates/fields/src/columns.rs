@@ -4,6 +4,10 @@ use flumen_core::settings::{Section, Value};
 use memchr::memmem;
 use std::ops::Range;
 
+pub const UNCLOSED_QUOTE: &str = "has a quote that is not closed";
+const MAX_COLUMNS: usize = 65_535;
+const TOO_MANY: &str = "has more than 65535 columns";
+
 /// How a line is parted into columns.
 #[derive(Clone, Debug)]
 pub struct Delimited {
@@ -26,6 +30,8 @@ impl Delimited {
         columns.clear();
         if let Some(quote) = self.quote.filter(|&quote| memchr::memchr(quote, line).is_some()) {
             return self.split_quoted(line, quote, columns);
+        } else if line.len() >= MAX_COLUMNS && memmem::find_iter(line, &self.delimiter).nth(MAX_COLUMNS - 1).is_some() {
+            return Err(TOO_MANY);
         }
         let mut start = 0;
         let mut cut = |at| {
@@ -49,7 +55,7 @@ impl Delimited {
             if line.get(at) == Some(&quote) {
                 // A doubled quote reads as the end of one quoted stretch and the start of the next.
                 while line.get(at) == Some(&quote) {
-                    at += memchr::memchr(quote, &line[at + 1..]).ok_or("has a quote that is not closed")? + 2;
+                    at += memchr::memchr(quote, &line[at + 1..]).ok_or(UNCLOSED_QUOTE)? + 2;
                 }
                 at = Some(skip_blanks(at)).filter(|&at| is_end(at)).ok_or("has text after a closing quote")?;
             } else {
@@ -58,6 +64,8 @@ impl Delimited {
             columns.push(start..at);
             if at == line.len() {
                 return Ok(());
+            } else if columns.len() == MAX_COLUMNS {
+                return Err(TOO_MANY);
             }
             start = at + self.delimiter.len();
         }
@@ -87,11 +95,7 @@ impl Delimited {
     pub fn write(&self, value: &[u8], out: &mut Vec<u8>) {
         let is_special = |quote, byte: &u8| [quote, b'\n', b'\r'].contains(byte) || self.delimiter.contains(byte);
         match self.quote.filter(|&quote| value.iter().any(|byte| is_special(quote, byte))) {
-            Some(quote) => {
-                out.push(quote);
-                value.iter().for_each(|&byte| out.extend(std::iter::repeat_n(byte, 1 + usize::from(byte == quote))));
-                out.push(quote);
-            }
+            Some(quote) => Quote(quote).write(value, out),
             None => out.extend_from_slice(value),
         }
     }
@@ -144,6 +148,15 @@ impl Value for Delimiter {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Quote(pub u8);
+
+impl Quote {
+    /// Appends a value within quotes, with its own quotes doubled.
+    pub fn write(self, value: &[u8], out: &mut Vec<u8>) {
+        out.push(self.0);
+        value.iter().for_each(|&byte| out.extend(std::iter::repeat_n(byte, 1 + usize::from(byte == self.0))));
+        out.push(self.0);
+    }
+}
 
 impl Value for Quote {
     const EXPECTS: &'static str = "a quotation mark, double or single";

@@ -1,6 +1,7 @@
 //! The way to a field of a JSON text: `user.phones[0]`, `items[*].id`, `["odd.name"]`.
 
 use flumen_core::settings::{Section, Value};
+use std::fmt;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct JsonPath(pub(crate) Vec<Step>);
@@ -26,6 +27,17 @@ impl Value for JsonPath {
             rest = after;
         }
         Ok(Self(steps))
+    }
+}
+
+impl fmt::Display for JsonPath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().enumerate().try_for_each(|(depth, step)| match step {
+            Step::Key(key) if key.contains(['.', '[']) => write!(f, "['{key}']"),
+            Step::Key(key) => write!(f, "{}{key}", if depth == 0 { "" } else { "." }),
+            Step::Index(index) => write!(f, "[{index}]"),
+            Step::EachElement => f.write_str("[*]"),
+        })
     }
 }
 

@@ -1,5 +1,16 @@
 //! Flume's interceptors, and built-ins for what its users write in Java.
 
+mod columns;
+mod decompress;
+mod each;
+mod event_time;
+mod input;
+mod json;
+mod lookup;
+mod rate_limit;
+mod route;
+mod split;
+mod template;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
 
@@ -7,5 +18,15 @@ use flumen_core::component::{InterceptorSettings, Type};
 
 /// Every interceptor of this crate.
 pub fn types() -> Vec<Type<dyn InterceptorSettings>> {
-    vec![]
+    vec![
+        Type::interceptor::<columns::Columns>(),
+        Type::interceptor::<decompress::Decompress>(),
+        Type::interceptor::<event_time::EventTime>(),
+        Type::interceptor::<json::Json>(),
+        Type::interceptor::<lookup::Lookup>(),
+        Type::interceptor::<rate_limit::RateLimit>(),
+        Type::interceptor::<route::Route>(),
+        Type::interceptor::<split::Split>(),
+        Type::interceptor::<template::Template>(),
+    ]
 }
