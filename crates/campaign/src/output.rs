@@ -4,12 +4,16 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use flumen_testkit::{Hdfs, files_under, read_folder};
+use flumen_testkit::{Hdfs, Kafka, files_under, read_folder};
+
+use crate::app_log::FORMAT;
 
 pub enum Output<'a> {
     Folder(PathBuf),
     /// The folder of examples/aggregator.conf.
     Hdfs(&'a Hdfs),
+    /// A topic, with a record for each line.
+    Kafka(&'a Kafka, &'a str),
 }
 
 const HDFS_FOLDER: &str = "/data/logs/app";
@@ -19,10 +23,13 @@ impl Output<'_> {
     pub fn bytes(&self) -> u64 {
         match self {
             Output::Folder(dir) => bytes_under(dir),
+            Output::Kafka(kafka, topic) => {
+                kafka.end_offsets(topic).iter().sum::<i64>() as u64 * FORMAT.line_bytes() as u64
+            }
             // A listing lags for open files. The read fails if a file is renamed under it; the caller asks again.
             Output::Hdfs(hdfs) => {
                 let mut command = hdfs.command("dfs");
-                command.args(["-cat", &format!("{HDFS_FOLDER}/*/*")]).stdout(Stdio::piped()).stderr(Stdio::null());
+                command.args(["-text", &format!("{HDFS_FOLDER}/*/*")]).stdout(Stdio::piped()).stderr(Stdio::null());
                 let mut cat = command.spawn().expect("run Hadoop's client");
                 let bytes = io::copy(&mut cat.stdout.take().expect("a pipe"), &mut io::sink());
                 cat.wait().and(bytes).expect("read from Hadoop's client")
@@ -34,7 +41,13 @@ impl Output<'_> {
     pub fn read(&self, out: &mut impl Write) -> Vec<String> {
         match self {
             Output::Folder(dir) => read_folder(dir, out).iter().map(|path| path.display().to_string()).collect(),
-            Output::Hdfs(hdfs) => hdfs.read_folder(HDFS_FOLDER, out).into_iter().map(|file| file.path).collect(),
+            Output::Hdfs(hdfs) => {
+                hdfs.read_folder_as_text(HDFS_FOLDER, out).into_iter().map(|file| file.path).collect()
+            }
+            Output::Kafka(kafka, topic) => {
+                kafka.read_lines(topic, out);
+                Vec::new()
+            }
         }
     }
 }

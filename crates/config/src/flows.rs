@@ -74,6 +74,9 @@ fn caveats(plan: &Plan, source: Option<&PlannedSource>, sink: Option<(usize, &Pl
     if !has_ids || matches!(promise, SinkPromise::AtLeastOnce | SinkPromise::Discards) {
         return text;
     }
+    if plan.channels[sink.channel].settings.is_shared() {
+        return if source.is_none() { "; batches in doubt at a rebalance may repeat".into() } else { text };
+    }
     let has_sibling = plan.sinks.iter().enumerate().any(|(place, other)| place != at && other.channel == sink.channel);
     if promise == SinkPromise::AsItsReceiver && has_sibling {
         text += "; batches in doubt may repeat through another sink if this one's receiver stays away";
@@ -104,11 +107,12 @@ fn group_of(plan: &Plan, sink: usize) -> String {
 
 fn promise(source: Option<&PlannedSource>, channel: &PlannedChannel, sink: Option<&PlannedSink>) -> String {
     let replayed = match sink.map(|sink| sink.settings.promise()) {
-        None => return "nothing is delivered, as the channel has no sink".into(),
+        None if !channel.settings.is_shared() => return "nothing is delivered, as the channel has no sink".into(),
         Some(SinkPromise::Discards) => return "events are discarded".into(),
+        _ if channel.settings.is_shared() && source.is_some() => "each event at least once",
         Some(SinkPromise::ExactlyOnce) => "each event exactly once",
         Some(SinkPromise::AsItsReceiver) => "each event exactly once to a flumen agent, at least once to any other",
-        Some(SinkPromise::AtLeastOnce) => "each event at least once",
+        Some(SinkPromise::AtLeastOnce) | None => "each event at least once",
     };
     let not_replayed = match channel.settings.is_durable() || source.is_some_and(|it| it.settings.waits_for_sinks()) {
         true => "each acknowledged event at least once",

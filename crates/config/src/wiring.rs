@@ -2,7 +2,7 @@
 
 use crate::layout::{Layout, Part};
 use crate::suggest::did_you_mean;
-use crate::{Diagnostic, claims, groups, interceptors, selectors, types};
+use crate::{Diagnostic, claims, groups, interceptors, loops, selectors, types};
 use flumen_core::component::{Catalog, Describe};
 use flumen_core::plan::{Plan, PlannedChannel, PlannedSink, PlannedSource, Route};
 use flumen_core::settings::{Section, Setting, Words};
@@ -19,6 +19,10 @@ pub fn connect(mut layout: Layout, catalog: &Catalog, diagnostics: &mut Vec<Diag
         channels.report_unused(&mut layout.channels);
     }
 
+    let planned: Vec<_> = channels.all.iter().map(|channel| channel.planned.as_ref()).collect();
+    for (part, source) in layout.sources.iter_mut().zip(&sources) {
+        source.iter().for_each(|source| loops::report(part, source, &planned, &sinks));
+    }
     let claims = (sources.iter().map(|source| source.as_ref().map(|source| source.settings.claims())))
         .chain(channels.all.iter().map(|channel| channel.planned.as_ref().map(|channel| channel.settings.claims())))
         .chain(sinks.iter().map(|sink| sink.as_ref().map(|sink| sink.settings.claims())));
@@ -158,11 +162,14 @@ impl Channels {
         for (channel, Part { section, .. }) in self.all.iter().zip(parts) {
             // A durable channel may still hold events from an earlier configuration.
             let starts_empty = channel.planned.as_ref().is_some_and(|planned| !planned.settings.is_durable());
+            let is_shared = channel.planned.as_ref().is_some_and(|planned| planned.settings.is_shared());
             match (channel.has_source, channel.has_sink) {
                 (false, false) => {
                     section.error("", "has no source and no sink", format!("remove it from {}", self.list))
                 }
-                (true, false) => section.warn("", "has no sink, so it will fill up", "name it in a sink's channel"),
+                (true, false) if !is_shared => {
+                    section.warn("", "has no sink, so it will fill up", "name it in a sink's channel")
+                }
                 (false, true) if starts_empty => section.warn("", "has no source", "name it in a source's channels"),
                 _ => {}
             }

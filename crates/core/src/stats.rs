@@ -74,7 +74,7 @@ metrics! { OF_ALL:
 
 /// One component's figures. Updated once per batch, never per event.
 #[derive(Clone)]
-pub struct Stats(Arc<Inner>);
+pub struct Stats(Arc<Inner>, &'static [Metric]);
 
 struct Inner {
     role: Role,
@@ -94,7 +94,7 @@ struct State {
 impl Stats {
     pub fn new(role: Role, name: &str) -> Self {
         let label = format!("{} {name}", role.word());
-        let stats = Self(Arc::new(Inner { role, name: name.into(), label, state: Mutex::default() }));
+        let stats = Self(Arc::new(Inner { role, name: name.into(), label, state: Mutex::default() }), &[]);
         stats.declare(OF_ALL);
         stats.declare(match role {
             Role::Source => OF_SOURCES,
@@ -102,6 +102,11 @@ impl Stats {
             Role::Sink => OF_SINKS,
         });
         stats
+    }
+
+    /// The same figures, for a part of the component that must leave some of them alone.
+    pub fn ignoring(&self, metrics: &'static [Metric]) -> Self {
+        Self(self.0.clone(), metrics)
     }
 
     pub fn role(&self) -> Role {
@@ -123,11 +128,15 @@ impl Stats {
     }
 
     pub fn add(&self, metric: Metric, amount: u64) {
-        *self.0.state.lock().values.entry(metric).or_default() += amount;
+        if !self.1.contains(&metric) {
+            *self.0.state.lock().values.entry(metric).or_default() += amount;
+        }
     }
 
     pub fn set(&self, metric: Metric, value: u64) {
-        self.0.state.lock().values.insert(metric, value);
+        if !self.1.contains(&metric) {
+            self.0.state.lock().values.insert(metric, value);
+        }
     }
 
     pub fn get(&self, metric: Metric) -> u64 {

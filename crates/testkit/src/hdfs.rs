@@ -146,9 +146,20 @@ impl Hdfs {
     /// Writes every file below `folder` to `out`, in the order of [`Hdfs::list`], and returns that list.
     #[track_caller]
     pub fn read_folder(&self, folder: &str, out: &mut impl Write) -> Vec<HdfsFile> {
+        self.read_each("-cat", folder, out)
+    }
+
+    /// Like [`Hdfs::read_folder`], through Hadoop's codecs.
+    #[track_caller]
+    pub fn read_folder_as_text(&self, folder: &str, out: &mut impl Write) -> Vec<HdfsFile> {
+        self.read_each("-text", folder, out)
+    }
+
+    #[track_caller]
+    fn read_each(&self, command: &str, folder: &str, out: &mut impl Write) -> Vec<HdfsFile> {
         let files = self.list(folder);
         for some in files.chunks(2000) {
-            let args: Vec<&str> = ["-cat"].into_iter().chain(some.iter().map(|file| file.path.as_str())).collect();
+            let args: Vec<&str> = [command].into_iter().chain(some.iter().map(|file| file.path.as_str())).collect();
             self.stream("dfs", &args, out);
         }
         files

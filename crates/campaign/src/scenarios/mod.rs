@@ -5,6 +5,7 @@ mod balance;
 mod crowd;
 mod fairness;
 mod full_disk;
+mod kafka;
 pub mod kills;
 mod network;
 
@@ -17,6 +18,8 @@ pub const ALL: &[(&str, Scenario)] = &[
     ("kills-file", kills::file_channels),
     ("kills-mixed", kills::mixed_channels),
     ("kills-hdfs", kills::onto_hdfs),
+    ("kafka-channel", kafka::from_taildir),
+    ("kafka-hdfs", kafka::onto_hdfs),
     ("network-memory", network::memory_channel),
     ("network-file", network::file_channel),
     ("balance-turns", balance::in_turn),

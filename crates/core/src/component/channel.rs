@@ -16,6 +16,10 @@ use tokio::sync::oneshot;
 pub trait ChannelSettings: Describe + std::any::Any {
     /// Whether the events in it outlive the process.
     fn is_durable(&self) -> bool;
+    /// Whether other agents may put and take events too. It then cannot tell a batch that it is offered twice.
+    fn is_shared(&self) -> bool {
+        false
+    }
     fn keep_alive(&self) -> Duration;
     fn transaction_capacity(&self) -> u64;
     /// The bytes that each of its sinks may set aside before the flow waits.

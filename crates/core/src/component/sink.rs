@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 #[async_trait]
-pub trait SinkSettings: Describe {
+pub trait SinkSettings: Describe + std::any::Any {
     fn promise(&self) -> SinkPromise;
 
     /// How long batches in doubt wait for this sink before another sink of the channel may take them.

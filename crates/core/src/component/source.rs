@@ -1,4 +1,5 @@
 use super::{Context, Describe, Offer, Receipt};
+use crate::settings::Section;
 use crate::{Batch, Result};
 use async_trait::async_trait;
 use std::sync::Arc;
@@ -17,6 +18,9 @@ pub trait SourceSettings: Describe {
     fn may_reject(&self) -> bool {
         false
     }
+
+    /// Reports a loop. `next` is the settings of one of its channels, or of a sink behind one.
+    fn check_downstream(&self, _next: &dyn std::any::Any, _is_intercepted: bool, _section: &mut Section) {}
 
     /// Takes ports and locks, and loads state. An error here stops the agent.
     async fn start(&self, context: Context) -> Result<Box<dyn Source>>;

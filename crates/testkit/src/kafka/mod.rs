@@ -1,6 +1,7 @@
 //! A real Kafka broker, and Kafka's Java client to write to it and read it back.
 
 mod client;
+mod config;
 mod record;
 
 use std::fmt::Display;

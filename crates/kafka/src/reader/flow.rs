@@ -1,0 +1,194 @@
+//! The way of records from the brokers to the channels, while the reader owns their partitions.
+
+use super::cutter::{Cutter, Piece};
+use super::decode::Decoded;
+use super::positions::{Change, Resumption};
+use super::{EMPTY_FETCHES, GET_TIMER, MISSED, OUT_OF_RANGE, Reader};
+use flumen_core::Result;
+use flumen_core::component::{Intake, Offer, Stop};
+use flumen_core::id::BatchId;
+use flumen_core::limits::KIB;
+use flumen_kafka_client::consumer::{Committed, Fetched, Fetcher, Partition};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use std::collections::BTreeMap;
+use std::time::Duration;
+use tokio::sync::mpsc::{self, Receiver, Sender};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until};
+
+/// The least time between fetches when there is no backlog, so that a trickle costs no sync for each record.
+const ROUND_GAP: Duration = Duration::from_millis(50);
+/// Above this, decoding is worth a change of threads.
+const HEAVY_BYTES: usize = 32 * KIB;
+
+/// For each partition, its cutter and whether the offset to begin at is known.
+pub type Cutters = BTreeMap<Partition, (Cutter, bool)>;
+
+/// What one sync serves. One round is fetched and synced while the one before is offered.
+struct Round {
+    synced: BoxFuture<'static, ()>,
+    pieces: Vec<(BatchId, Piece)>,
+}
+
+impl Reader {
+    /// Squares the journal with the group's offsets.
+    pub(super) fn resume(&self, partitions: &[Partition], committed: &BTreeMap<Partition, Committed>) -> Cutters {
+        let resume = |partition: &Partition| {
+            let committed = committed.get(partition);
+            let Resumption { next, wanted_after } =
+                self.journal.state().resume(partition, committed, self.settings.reset);
+            let mut replays = self.journal.state().unconfirmed(partition);
+            let fresh_from = next.unwrap_or(0);
+            let is_wanted = |end| wanted_after < end && end <= fresh_from;
+            let unwanted = replays.extract_if(.., |(_, stretch)| !is_wanted(stretch.offsets.end));
+            unwanted.for_each(|(id, _)| self.journal.append(Change::Settled(id)));
+            replays.retain(|(id, _)| !self.in_flight.borrow().contains(id));
+            self.journal.append(match next {
+                Some(to) => Change::Moved { partition: partition.clone(), to },
+                None => Change::Forgotten(partition.clone()),
+            });
+            let offset = committed.map(|committed| committed.offset);
+            self.journal.append(Change::Committed { partition: partition.clone(), offset });
+            let cutter = Cutter { partition: partition.clone(), replays: replays.into(), fresh_from, held: Vec::new() };
+            (partition.clone(), (cutter, next.is_some()))
+        };
+        partitions.iter().map(resume).collect()
+    }
+
+    /// Never returns.
+    async fn fetch(&self, mut cutters: Cutters, next_id: &mut BatchId, rounds: Sender<Round>) {
+        let offsets = cutters
+            .iter()
+            .map(|(partition, (cutter, is_known))| (partition.clone(), is_known.then(|| cutter.wanted_from())));
+        let mut fetcher = Fetcher::new(self.client.clone(), self.settings.clone(), offsets);
+        while let Ok(room) = rounds.reserve().await {
+            let began = Instant::now();
+            let news = fetcher.next().await;
+            let (fetched, mut pieces) = (Instant::now(), Vec::new());
+            for (partition, news) in news {
+                let (cutter, _) = cutters.get_mut(&partition).expect("an assigned partition");
+                match news {
+                    Fetched::Records { batches, next } => {
+                        cutter.cut(batches, next, &mut pieces);
+                        fetcher.seek(&partition, next.max(cutter.wanted_from()));
+                    }
+                    Fetched::Moved { from, to } => {
+                        self.record_move(cutter, from, to);
+                        fetcher.seek(&partition, to.max(cutter.wanted_from()));
+                    }
+                }
+            }
+            if pieces.is_empty() {
+                self.stats.add(EMPTY_FETCHES, 1);
+                continue;
+            }
+            self.stats.add(GET_TIMER, (fetched - began).as_millis() as u64);
+            let pieces = pieces.into_iter().map(|piece| (self.record(&piece, next_id), piece)).collect();
+            room.send(Round { synced: self.journal.sync().boxed(), pieces });
+            if fetcher.lag() == 0 {
+                sleep_until(fetched + ROUND_GAP).await;
+            }
+            fetcher.prefetch();
+        }
+    }
+
+    /// Returns the piece's id: its old one if it is unchanged.
+    fn record(&self, piece: &Piece, next_id: &mut BatchId) -> BatchId {
+        if let Some((id, true)) = piece.was {
+            return id;
+        }
+        let id = *next_id;
+        next_id.number += 1;
+        self.journal.append(Change::Read(id, piece.stretch.clone()));
+        if let Some((old, _)) = piece.was {
+            let (partition, offsets) = (&piece.stretch.partition, &piece.stretch.offsets);
+            log::warn!(target: self.stats.label(), "offsets {offsets:?} of {partition} have changed, and may repeat");
+            self.journal.append(Change::Settled(old));
+        }
+        id
+    }
+
+    fn record_move(&self, cutter: &mut Cutter, from: Option<i64>, to: i64) {
+        cutter.moved(from, to).into_iter().for_each(|id| self.journal.append(Change::Settled(id)));
+        let (partition, target) = (cutter.partition.clone(), self.stats.label());
+        self.stats.add(OUT_OF_RANGE, from.is_some().into());
+        match from {
+            None => log::info!(target: target, "the group has no offset in {partition}; beginning at {to}"),
+            Some(from) if from < to => {
+                self.stats.add(MISSED, to.abs_diff(from));
+                log::error!(target: target, "offsets {from} to {} of {partition} were deleted before they were read", to - 1);
+            }
+            Some(from) => {
+                log::warn!(target: target, "{partition} now ends before offset {from}; going on at {to}");
+                self.journal.append(Change::Committed { partition: partition.clone(), offset: None });
+            }
+        }
+        self.journal.append(Change::Moved { partition, to: cutter.fresh_from });
+    }
+
+    /// Fetches and offers until one of `ends` fires. What was not offered by then counts as unread.
+    pub(super) async fn flow(
+        &self,
+        cutters: Cutters,
+        intake: &dyn Intake,
+        ends: [&Stop; 2],
+        next_id: &mut BatchId,
+        receipts: &mut JoinSet<()>,
+    ) {
+        let (rounds, fetched) = mpsc::channel(1);
+        let mut unoffered = *next_id;
+        tokio::select! {
+            biased;
+            () = ends[0].cancelled() => {}
+            () = ends[1].cancelled() => {}
+            () = self.fetch(cutters, next_id, rounds) => {}
+            _ = self.offer(fetched, intake, &mut unoffered, receipts) => {}
+        }
+        for number in (unoffered.number..next_id.number).rev() {
+            self.journal.append(Change::Withdrawn(BatchId { number, ..unoffered }));
+        }
+    }
+
+    /// Fails only when the agent stops.
+    async fn offer(
+        &self,
+        mut rounds: Receiver<Round>,
+        intake: &dyn Intake,
+        unoffered: &mut BatchId,
+        receipts: &mut JoinSet<()>,
+    ) -> Result<()> {
+        let dead_letters = intake.dead_letters().expect("a reader may reject");
+        while let Some(Round { synced, pieces }) = rounds.recv().await {
+            synced.await;
+            for (id, piece) in pieces {
+                let Decoded { events, rejected } = self.decode(piece).await;
+                for (records, reason) in rejected {
+                    dead_letters.keep(records, &reason).await?;
+                }
+                let stamp = Some(self.journal.state().stamp(id));
+                let receipt = intake.offer(Offer { events: events.into(), stamp, awaited: false }).await;
+                unoffered.number += u64::from(id == *unoffered);
+                self.in_flight.send_modify(|ids| ids.extend([id]));
+                let (journal, in_flight) = (self.journal.clone(), self.in_flight.clone());
+                receipts.spawn(async move {
+                    // It needs no sync: if it is lost, the batch is offered again and dropped as a repeat.
+                    receipt.await.into_iter().for_each(|()| journal.append(Change::Settled(id)));
+                    in_flight.send_modify(|ids| _ = ids.remove(&id));
+                });
+                while receipts.try_join_next().is_some() {}
+            }
+        }
+        Ok(())
+    }
+
+    async fn decode(&self, piece: Piece) -> Decoded {
+        let bytes: usize = piece.batches.iter().map(|batch| batch.likely_plain_bytes()).sum();
+        let decoder = self.decoder.clone();
+        if bytes > HEAVY_BYTES {
+            self.env.blocking(move |_| decoder.decode(&piece)).await
+        } else {
+            decoder.decode(&piece)
+        }
+    }
+}

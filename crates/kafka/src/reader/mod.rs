@@ -1,0 +1,236 @@
+//! Reads a group's share of some topics as batches that can be replayed. The source is this and little more, and
+//! the channel feeds its sinks with it.
+//!
+//! What a batch stands for is synced before the batch is offered. The group's offsets follow the confirmations.
+
+mod cutter;
+mod decode;
+mod flow;
+mod positions;
+
+pub use decode::Decoder;
+
+use flumen_core::component::{Context, Intake, Stop};
+use flumen_core::env::Lock;
+use flumen_core::id::BatchId;
+use flumen_core::journal::Journal;
+use flumen_core::retry::Backoff;
+use flumen_core::settings::Section;
+use flumen_core::stats::{Metric, Stats};
+use flumen_core::{Doing, Env, Result};
+use flumen_kafka_client::consumer::{ConsumerSettings, Generation, Member, Subscription};
+use flumen_kafka_client::{Client, Properties, Servers};
+use positions::{Change, Membership, Positions};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, timeout};
+
+const GET_TIMER: Metric = Metric("KafkaEventGetTimer");
+const COMMIT_TIMER: Metric = Metric("KafkaCommitTimer");
+const EMPTY_FETCHES: Metric = Metric("KafkaEmptyCount");
+const PARTITIONS: Metric = Metric("KafkaAssignedPartitions");
+const OUT_OF_RANGE: Metric = Metric("KafkaOffsetOutOfRangeCount");
+const MISSED: Metric = Metric("KafkaMissedOffsets");
+const UNSETTLED: Metric = Metric("KafkaUnsettledBatches");
+
+const COMMIT_PERIOD: Duration = Duration::from_millis(500);
+/// The whole group waits while one member settles its batches.
+const LONGEST_SETTLING: Duration = Duration::from_secs(30);
+/// For each step of a stop that needs the broker or the disk.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+pub struct Reader {
+    env: Env,
+    stats: Stats,
+    client: Client,
+    settings: ConsumerSettings,
+    subscription: Subscription,
+    decoder: Arc<Decoder>,
+    journal: Arc<Journal<Positions>>,
+    /// The batches that are offered and not yet confirmed.
+    in_flight: watch::Sender<BTreeSet<BatchId>>,
+    home: String,
+    _lock: Lock,
+}
+
+/// Flume finds brokers in ZooKeeper, and the offsets that its versions before 1.7 left there.
+pub fn report_zookeeper(section: &mut Section) {
+    let migrates = section.take("migrateZookeeperOffsets").is_none_or(|value| value.eq_ignore_ascii_case("true"));
+    if section.take("zookeeperConnect").is_none() {
+        return;
+    }
+    if !section.is_set("kafka.bootstrap.servers") {
+        section.error(
+            "zookeeperConnect",
+            "flumen does not look brokers up in ZooKeeper",
+            "set kafka.bootstrap.servers",
+        );
+    } else if migrates {
+        let message = "is ignored, so offsets that Flume 1.6 or older left in ZooKeeper are not taken over";
+        section.warn("zookeeperConnect", message, "remove it if a later Flume has run with this group");
+    }
+}
+
+impl Reader {
+    /// Contacts nothing.
+    pub async fn open(
+        context: &Context,
+        servers: &Servers,
+        properties: &Properties<ConsumerSettings>,
+        subscription: Subscription,
+        decoder: Decoder,
+    ) -> Result<Self> {
+        let (Context { env, stats, .. }, settings) = (context.clone(), properties.own.clone());
+        stats.declare(&[GET_TIMER, COMMIT_TIMER, EMPTY_FETCHES, PARTITIONS, OUT_OF_RANGE, MISSED, UNSETTLED]);
+        let client = Client::new(context, servers, &properties.client).await?;
+        let folder = context.state_dir.join("kafka");
+        let home = format!("{}:{}", rustix::system::uname().nodename().to_string_lossy(), folder.display());
+        let path = folder.join("positions");
+        let _lock = env.blocking(move |disk| disk.lock_folder(&folder)).await?;
+        let journal = Arc::new(Journal::<Positions>::open(&env, &stats, path).await?);
+        if journal.state().group != settings.group || journal.was_damaged() {
+            journal.append(Change::Began {
+                group: settings.group.clone(),
+                signature: format!("flumen {}", env.new_run()),
+            });
+        }
+        let (decoder, in_flight) = (Arc::new(decoder), watch::Sender::default());
+        Ok(Self { env, stats, client, settings, subscription, decoder, journal, in_flight, home, _lock })
+    }
+
+    /// Returns after `stop`, once its batches are settled and it has left the group.
+    pub async fn read(self, intake: &dyn Intake, stop: &Stop) {
+        let mut member = Member::new(self.client.clone(), self.settings.clone(), self.subscription.clone());
+        let before = self.journal.state().member.clone();
+        member.id = before.id;
+        if before.home != self.home {
+            let _ = timeout(PATIENCE, member.leave()).await;
+            member.id.clear();
+        }
+        let (mut next_id, mut receipts) = (BatchId { run: self.env.new_run(), number: 0 }, JoinSet::new());
+        while let Some((generation, cutters)) = stop.run_until_cancelled(self.join(&mut member)).await {
+            let reading = async {
+                self.flow(cutters, intake, [stop, &generation.ending], &mut next_id, &mut receipts).await;
+                self.settle(&generation, stop).await;
+            };
+            tokio::select! {
+                biased;
+                () = reading => {}
+                () = self.keep_committing(&generation) => {}
+            }
+            if !generation.lost.is_cancelled() {
+                let patience = if stop.is_cancelled() { PATIENCE } else { self.settling_time() };
+                let _ = timeout(patience, self.commit(&generation)).await;
+            }
+            self.stats.set(PARTITIONS, 0);
+        }
+        if let Ok(Ok(())) = timeout(PATIENCE, member.leave()).await {
+            self.remember(&member);
+        }
+        receipts.join_all().await;
+        let _ = timeout(PATIENCE, self.journal.sync()).await;
+    }
+
+    async fn join(&self, member: &mut Member) -> (Generation, flow::Cutters) {
+        let _joining = self.stats.doing(format!("joining group {}", self.settings.group));
+        let mut backoff = Backoff::default();
+        loop {
+            let tried = async {
+                let joined = member.join().await;
+                if self.remember(member) {
+                    self.journal.sync().await;
+                }
+                let Some(generation) = joined? else { return Ok(None) };
+                let committed = generation.committed().await?;
+                Ok::<_, flumen_core::Error>(Some((generation, committed)))
+            };
+            match tried.await.doing(|| format!("cannot join group {}", self.settings.group)) {
+                Ok(Some((generation, committed))) => {
+                    self.stats.recovered();
+                    self.stats.set(PARTITIONS, generation.partitions.len() as u64);
+                    let names: Vec<_> = generation.partitions.iter().map(ToString::to_string).collect();
+                    log::info!(target: self.stats.label(), "reading [{}] in group {}", names.join(", "), self.settings.group);
+                    let cutters = self.resume(&generation.partitions, &committed);
+                    return (generation, cutters);
+                }
+                Ok(None) => {}
+                Err(error) => {
+                    self.stats.failing(error);
+                    backoff.wait().await;
+                }
+            }
+        }
+    }
+
+    /// Records the member's id for a successor, and returns whether it is new.
+    fn remember(&self, member: &Member) -> bool {
+        let membership = Membership { id: member.id.clone(), home: self.home.clone() };
+        let is_new = self.journal.state().member != membership;
+        if is_new {
+            self.journal.append(Change::Joined(membership));
+        }
+        is_new
+    }
+
+    fn settling_time(&self) -> Duration {
+        LONGEST_SETTLING.min(self.settings.rebalance_timeout.0 / 3)
+    }
+
+    /// Waits for the batches in flight, so that the partitions' next reader does not repeat them.
+    async fn settle(&self, generation: &Generation, stop: &Stop) {
+        let _settling = self.stats.doing("waiting for its batches to be confirmed, before it gives up its partitions");
+        let mut in_flight = self.in_flight.subscribe();
+        let overdue = async {
+            // Until then, nobody is kept waiting by a member that stops.
+            if stop.is_cancelled() {
+                generation.ending.cancelled().await;
+            }
+            sleep(self.settling_time()).await;
+        };
+        tokio::select! {
+            biased;
+            _ = in_flight.wait_for(BTreeSet::is_empty) => return,
+            () = generation.lost.cancelled() => {}
+            () = overdue => {}
+        }
+        let count = self.in_flight.borrow().len();
+        self.stats.add(UNSETTLED, count as u64);
+        log::warn!(target: self.stats.label(), "{count} batches are unconfirmed, and repeat if their partitions move");
+    }
+
+    async fn keep_committing(&self, generation: &Generation) {
+        loop {
+            sleep(COMMIT_PERIOD).await;
+            self.commit(generation).await;
+        }
+    }
+
+    /// What fails is tried again with the next commit.
+    async fn commit(&self, generation: &Generation) {
+        let (offsets, signature) = {
+            let positions = self.journal.state();
+            (positions.to_commit(&generation.partitions), positions.signature.clone())
+        };
+        if offsets.is_empty() {
+            return;
+        }
+        let began = Instant::now();
+        let results = generation.commit(&offsets, &signature).await;
+        self.stats.add(COMMIT_TIMER, began.elapsed().as_millis() as u64);
+        let mut failure = results.as_ref().err().cloned();
+        for (partition, result) in results.unwrap_or_default() {
+            match result {
+                Ok(()) => {
+                    self.journal.append(Change::Committed { offset: offsets.get(&partition).copied(), partition })
+                }
+                Err(error) => failure = Some(error.doing(partition)),
+            }
+        }
+        if let Some(error) = failure {
+            log::warn!(target: self.stats.label(), "cannot commit the offsets of group {}: {error}", self.settings.group);
+        }
+    }
+}
