@@ -4,6 +4,7 @@ mod allocator;
 mod commands;
 mod configuration;
 mod flume_ng;
+mod kerberos;
 mod logging;
 mod monitoring;
 
@@ -21,6 +22,7 @@ struct CommandLine {
 
 fn main() -> ExitCode {
     allocator::tune();
+    kerberos::point_at_configuration();
     let CommandLine { command, log } = CommandLine::parse_from(flume_ng::translate(std::env::args_os()));
     log.install();
     let code = command.run().unwrap_or_else(|error| {

@@ -49,6 +49,7 @@ impl Client {
         let client_id = settings.client_id.clone().unwrap_or_else(|| format!("flumen-{}", context.stats.name()));
         let dialer = Dialer {
             env: context.env.clone(),
+            security: settings.security.clone(),
             client_id: text(&client_id),
             connect_timeout: settings.connect_timeout.0,
             request_timeout: settings.request_timeout.0,
@@ -129,11 +130,12 @@ impl Client {
             return Ok(reply);
         }
         *self.0.informant.lock() = None;
-        let mut addresses = self.0.servers.0.clone();
+        let listed = self.0.servers.brokers(self.env()).await?;
+        let mut addresses = listed.clone();
         // A fleet with one list should not all ask its first broker.
         let first = self.env().machine.random() as usize % addresses.len();
         addresses.rotate_left(first);
-        let learned = |broker: &&Connection| !self.0.servers.0.contains(broker.address());
+        let learned = |broker: &&Connection| !listed.contains(broker.address());
         addresses.extend(self.0.brokers.lock().values().filter(learned).map(|broker| broker.address().clone()));
         let mut failure = None;
         for address in addresses {

@@ -2,6 +2,7 @@
 
 use crate::Request;
 use crate::link::Link;
+use crate::security::Security;
 use crate::settings::Address;
 use flumen_core::{Doing, Env, Error, Result};
 use kafka_protocol::protocol::StrBytes;
@@ -14,6 +15,7 @@ use tokio::time::Instant;
 /// What all connections of a client have in common.
 pub struct Dialer {
     pub env: Env,
+    pub security: Security,
     pub client_id: StrBytes,
     pub connect_timeout: Duration,
     pub request_timeout: Duration,
@@ -34,6 +36,8 @@ struct Inner {
 struct Current {
     link: Arc<Link>,
     last_used: Instant,
+    /// The broker ends the SASL session soon after this, so a new link takes over.
+    renew_at: Option<Instant>,
 }
 
 impl Connection {
@@ -68,7 +72,10 @@ impl Connection {
         let mut slot = self.0.current.lock().await;
         let now = Instant::now();
         // A firewall may have forgotten an idle socket. Calls under way keep their link alive until they end.
-        let is_usable = |current: &Current| current.link.is_open() && now < current.last_used + self.0.dialer.max_idle;
+        let is_usable = |current: &Current| {
+            let idle_at = current.last_used + self.0.dialer.max_idle;
+            current.link.is_open() && now < idle_at && current.renew_at.is_none_or(|at| now < at)
+        };
         let current = match slot.take().filter(is_usable) {
             Some(current) => current,
             None => self.connect().await.doing(|| format!("cannot connect to {self}"))?,
@@ -77,13 +84,25 @@ impl Connection {
     }
 
     async fn connect(&self) -> Result<Current> {
-        let (Inner { dialer, address, .. }, started) = (&*self.0, Instant::now());
-        let stream = tokio::time::timeout(dialer.connect_timeout, dialer.env.net.connect(&address.host, address.port));
-        let silent = |_| Error::retry(format_args!("no answer in {} ms", dialer.connect_timeout.as_millis()));
-        let stream = stream.await.map_err(silent)??;
+        let (Inner { dialer, address: Address { host, port }, .. }, started) = (&*self.0, Instant::now());
+        let mut stream =
+            within(dialer.connect_timeout, async { Ok(dialer.env.net.connect(host, *port).await?) }).await?;
+        if let Some(tls) = &dialer.security.tls {
+            stream = within(dialer.request_timeout, tls.wrap(host, stream)).await?;
+        }
         let link = Link::open(stream, dialer.client_id.clone(), dialer.request_timeout).await?;
-        Ok(Current { link: Arc::new(link), last_used: started })
+        let lifetime = match &dialer.security.sasl {
+            Some(sasl) => sasl.log_in(&dialer.env, &link, host, dialer.request_timeout).await?,
+            None => None,
+        };
+        let renew_at = lifetime.map(|lifetime| started + lifetime * 4 / 5);
+        Ok(Current { link: Arc::new(link), last_used: started, renew_at })
     }
+}
+
+async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+    let silent = |_| Error::retry(format_args!("no answer in {} ms", limit.as_millis()));
+    tokio::time::timeout(limit, work).await.map_err(silent)?
 }
 
 impl fmt::Display for Connection {

@@ -10,7 +10,9 @@ mod link;
 mod producer;
 pub mod records;
 mod request;
+mod security;
 mod settings;
+mod zookeeper;
 
 pub use client::{Client, Coordinator, Topic};
 pub use connection::Connection;
@@ -19,6 +21,7 @@ pub use kafka_protocol::{ResponseError, messages};
 pub use producer::{Acks, Layout, Producer, ProducerSettings, Refusal, Topics, check_topic_name};
 pub use request::Request;
 pub use settings::{ClientSettings, Properties, Servers, rename};
+pub use zookeeper::ZooKeeper;
 
 use flumen_core::{Error, Result};
 

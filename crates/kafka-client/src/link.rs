@@ -1,5 +1,6 @@
 //! One socket to a broker. Requests go out without waiting, and replies come back in their order.
 
+use crate::security::explain;
 use crate::{Request, check};
 use bytes::{Buf, BufMut, Bytes};
 use flumen_core::env::{self, Stream, Task};
@@ -15,7 +16,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::{mpsc, oneshot};
 
 const MAX_REPLY_BYTES: usize = MAX_BATCH_BYTES + MIB;
-const CLOSED: &str = "it closed the connection";
+pub const CHECK_PROTOCOL: &str = "check the port and security.protocol";
 
 pub struct Link {
     client_id: StrBytes,
@@ -52,7 +53,7 @@ impl Link {
     }
 
     pub fn is_open(&self) -> bool {
-        self.failure.get().is_none()
+        self.failure.get().is_none() && !self.requests.is_closed()
     }
 
     pub async fn call<R: Request>(
@@ -108,8 +109,16 @@ impl Link {
         // If the task has ended, this drops `reply`, which the wait below reports.
         drop(self.requests.send(Outgoing { frame, reply, has_reply }));
         match tokio::time::timeout(limit, received).await {
-            Ok(reply) => reply.map_err(|_| self.fail(Error::retry(CLOSED))),
+            Ok(reply) => reply.map_err(|_| self.fail(self.closed())),
             Err(_) => Err(self.fail(Error::retry(format_args!("it did not answer in {} ms", limit.as_millis())))),
+        }
+    }
+
+    /// A broker that wants TLS hangs up on the first request, and one that wants SASL on the second.
+    fn closed(&self) -> Error {
+        match self.next_id.load(Ordering::Relaxed) {
+            ..=2 => Error::retry(format_args!("it closed the connection at once; {CHECK_PROTOCOL}")),
+            _ => Error::retry("it closed the connection"),
         }
     }
 
@@ -130,7 +139,9 @@ async fn serve(stream: Box<dyn Stream>, mut queue: mpsc::UnboundedReceiver<Outgo
         ended = write_requests(writer, &mut queue, sent) => ended,
     };
     // Callers wake when the queues are dropped, so the cause is set first.
-    failure.get_or_init(|| ended.err().unwrap_or_else(|| Error::retry(CLOSED)));
+    if let Err(error) = ended {
+        failure.get_or_init(|| error);
+    }
 }
 
 async fn write_requests(
@@ -157,13 +168,11 @@ async fn read_replies(
     loop {
         let bytes = match reader.read_u32().await {
             Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => return Ok(()),
-            bytes => bytes? as usize,
+            bytes => bytes.map_err(explain)? as usize,
         };
         // A TLS alert, read as a length, is 0x1503xxxx.
         if bytes > MAX_REPLY_BYTES {
-            return Err(Error::retry(format_args!(
-                "it announced a reply of {bytes} bytes; check the port and security.protocol"
-            )));
+            return Err(Error::retry(format_args!("it announced a reply of {bytes} bytes; {CHECK_PROTOCOL}")));
         }
         let mut reply = Vec::with_capacity(bytes).limit(bytes);
         while reply.has_remaining_mut() {

@@ -4,6 +4,7 @@ mod servers;
 
 pub use servers::{Address, Servers};
 
+use crate::security::{SaslSettings, Security, TlsSettings};
 use flumen_config::did_you_mean;
 use flumen_core::settings;
 use flumen_core::settings::{Check, Millis, Section, Setting, Settings, Spec};
@@ -18,6 +19,8 @@ pub struct Properties<S> {
 settings! {
     /// What producers and consumers have in common.
     pub struct ClientSettings as "client" {
+        /// With the `ssl.*` and `sasl.*` keys that it calls for.
+        pub(crate) security: Security = "security.protocol" or "PLAINTEXT",
         /// The name in brokers' logs and quotas.
         pub client_id: Option<String> = "client.id",
         /// How long a broker may take to answer.
@@ -74,7 +77,7 @@ impl<S: Settings> Setting for Properties<S> {
             section.take(&key);
         }
         let (client, own) = (ClientSettings::read_checked(&mut below), S::read_checked(&mut below));
-        report_unknown(&mut below, prefix, &[ClientSettings::SPEC, S::SPEC]);
+        report_unknown(&mut below, prefix, &[ClientSettings::SPEC, TlsSettings::SPEC, SaslSettings::SPEC, S::SPEC]);
         for mut problem in below.problems {
             problem.key.insert_str(0, prefix);
             section.problems.push(problem);

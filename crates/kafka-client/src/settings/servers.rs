@@ -1,11 +1,13 @@
 //! The brokers that are asked first.
 
+use crate::ZooKeeper;
+use flumen_core::Env;
 use flumen_core::settings::{Section, Value};
 use std::fmt;
 
-/// Never empty.
+/// Never empty. With a listener's name, they are the servers of a ZooKeeper that lists the brokers.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Servers(pub(crate) Vec<Address>);
+pub struct Servers(pub(crate) Vec<Address>, Option<(ZooKeeper, String)>);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Address {
@@ -14,9 +16,21 @@ pub struct Address {
 }
 
 impl Servers {
-    /// Whether both lists name a broker in the same way, and so the same cluster.
+    pub fn in_zookeeper(zookeeper: &ZooKeeper, listener: &str) -> Self {
+        Self(zookeeper.servers.clone(), Some((zookeeper.clone(), listener.into())))
+    }
+
+    pub(crate) async fn brokers(&self, env: &Env) -> flumen_core::Result<Vec<Address>> {
+        match &self.1 {
+            Some((zookeeper, listener)) => zookeeper.brokers(env, listener).await,
+            None => Ok(self.0.clone()),
+        }
+    }
+
+    /// Whether both lists name a broker in the same way, and so the same cluster. A ZooKeeper stands for its hosts.
     pub fn overlap(&self, other: &Self) -> bool {
-        self.0.iter().any(|address| other.0.contains(address))
+        let has_ports = self.1.is_none() && other.1.is_none();
+        self.0.iter().any(|one| other.0.iter().any(|two| one.host == two.host && (one.port == two.port || !has_ports)))
     }
 }
 
@@ -26,13 +40,13 @@ impl Value for Servers {
     fn parse(text: &str, _: &Section) -> Result<Self, String> {
         let entries = text.split(',').map(str::trim).filter(|entry| !entry.is_empty());
         let addresses: Option<Vec<_>> = entries.map(Address::parse).collect();
-        addresses.filter(|addresses| !addresses.is_empty()).map(Self).ok_or_else(String::new)
+        addresses.filter(|addresses| !addresses.is_empty()).map(|addresses| Self(addresses, None)).ok_or_else(String::new)
     }
 }
 
 impl Address {
     /// Java ignores a listener's name in front, as in `SASL_SSL://host:9093`.
-    fn parse(text: &str) -> Option<Self> {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
         let (host, port) = text.split_once("://").map_or(text, |(_, rest)| rest).rsplit_once(':')?;
         let host = host.strip_prefix('[').and_then(|host| host.strip_suffix(']')).unwrap_or(host);
         let is_host = !host.is_empty() && host.chars().all(|c| c.is_ascii_alphanumeric() || "-%._:".contains(c));
