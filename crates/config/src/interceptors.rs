@@ -36,14 +36,7 @@ fn interceptor(part: &mut Part, catalog: &Catalog) -> Option<PlannedInterceptor>
         _ => OnError::read(&mut part.section, "onError", Some("deadletter"))?,
     };
     let (type_name, settings) = read?;
-    let properties = part.section.properties.iter().map(|(key, property)| (key.clone(), property.value.clone()));
-    Some(PlannedInterceptor {
-        name: part.name.clone(),
-        type_name,
-        settings,
-        on_error,
-        properties: properties.collect(),
-    })
+    Some(PlannedInterceptor { name: part.name.clone(), type_name, settings, on_error, properties: part.values() })
 }
 
 fn report_unlisted(Part { section, .. }: &mut Part, names: &[&str]) {

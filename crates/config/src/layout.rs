@@ -161,6 +161,10 @@ impl Part {
         self.known = Some(spec);
     }
 
+    pub fn values(&self) -> BTreeMap<String, String> {
+        self.section.properties.iter().map(|(key, property)| (key.clone(), property.value.clone())).collect()
+    }
+
     /// The part that a key of this one lists, such as an interceptor. Its keys count as read here.
     pub fn child(&mut self, list: &str, name: &str) -> Self {
         let below = format!("{list}.{name}.");

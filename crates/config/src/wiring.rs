@@ -64,7 +64,8 @@ fn source(
     for &channel in required.iter().chain(&optional) {
         channels.compare_batch_size(channel, &*settings, &mut part.section);
     }
-    Some(PlannedSource { name: part.name.clone(), type_name, settings, required, optional, interceptors, selector })
+    let (name, properties) = (part.name.clone(), part.values());
+    Some(PlannedSource { name, type_name, settings, required, optional, interceptors, selector, properties })
 }
 
 fn sink(part: &mut Part, catalog: &Catalog, channels: &mut Channels) -> Option<PlannedSink> {

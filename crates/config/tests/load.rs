@@ -1,7 +1,7 @@
 //! Whole configurations, read with the real components.
 
 use flumen_config::{Loaded, flows, load};
-use flumen_core::plan::{Plan, Processor};
+use flumen_core::plan::{Plan, Processor, Route, Selector};
 use std::time::Duration;
 
 const FLOW: &str = "\
@@ -185,6 +185,73 @@ fn optional_channels_are_kept_apart() {
     assert_eq!(flows(&plan)[0].promise, "no promise, as the channel is optional");
     let error = "line 9: error: a1.sources.r1.selector.optional: c2 is not one of the source's channels";
     expect(&["a1.sources.r1.selector.optional = c2"], &[error]);
+}
+
+/// Changes to keys of the source r1.
+fn of_source(changes: &str) -> String {
+    changes.split("; ").map(|change| format!("a1.sources.r1.{change}")).collect::<Vec<_>>().join("; ")
+}
+
+#[test]
+fn multiplexing_adds_optional_channels_to_the_mapped_or_default_ones() {
+    let keys = "selector.type = org.apache.flume.channel.MultiplexingChannelSelector; selector.default = c1; \
+        selector.mapping.a.b = c1; selector.optional.a.b = c1  c2; selector.optional.x = c2";
+    let source = expect(&[SECOND_CHANNEL, &of_source(keys)], &[]).unwrap().sources.remove(0);
+    let both = Route { required: vec![0], optional: vec![1] };
+    let (routes, default) =
+        (["a.b", "x"].map(|value| (value.into(), both.clone())).into(), Route { required: vec![0], optional: vec![] });
+    assert_eq!(source.selector, Selector::Multiplexing { header: "flume.selector.header".into(), routes, default });
+    assert_eq!((source.required, source.optional), (both.required, both.optional));
+}
+
+#[test]
+fn slips_in_interceptors_and_selectors_are_explained() {
+    for (changes, found) in [
+        ("interceptors = i", "error: a1.sources.r1.interceptors.i: is listed, but has no keys"),
+        ("interceptors = i,j", "error: a1.sources.r1.interceptors: must be names parted by blanks"),
+        (
+            "interceptors.i.type = colums; interceptors = i",
+            "error: a1.sources.r1.interceptors.i.type: colums is no type",
+        ),
+        (
+            "interceptors.i.onError = skip; interceptors = i; interceptors.i.type = json",
+            "error: a1.sources.r1.interceptors.i.onError: must be deadletter, drop or pass",
+        ),
+        (
+            "interceptors.j.type = json; interceptors = i; interceptors.i.type = json",
+            "warning: a1.sources.r1.interceptors.j.type: is ignored, as j is not among the source's interceptors",
+        ),
+        (
+            "selector.mapping.a = c1",
+            "warning: a1.sources.r1.selector.mapping.a: is ignored, as the replicating selector has no such key; set selector.type",
+        ),
+        (
+            "selector.default = c9; selector.type = multiplexing",
+            "error: a1.sources.r1.selector.default: c9 is not one of the source's channels",
+        ),
+        (
+            "selector.policy = fair; selector.type = LOAD_BALANCING",
+            "error: a1.sources.r1.selector.policy: must be round_robin or random",
+        ),
+    ] {
+        expect(&[&of_source(changes)], &[&format!("line 9: {found}")]);
+    }
+}
+
+#[test]
+fn a_promise_names_what_may_repeat() {
+    let promise = |changes: &[&str]| flows(&changed(changes).plan.unwrap()).remove(0).promise;
+    let delivered = promise(&[AVRO_SOURCE, HDFS_SINK, &of_source("acknowledge = delivered")]);
+    assert!(delivered.ends_with("from any other, each acknowledged event at least once"), "{delivered}");
+    let failover = "a1.sinkgroups.g.processor.type = failover";
+    assert!(promise(&[TAILDIR, AVRO_SINK, GROUP, failover]).contains("batches in doubt may repeat"));
+
+    let stamped = of_source(
+        "interceptors = i; interceptors.i.type = timestamp; selector.type = multiplexing; selector.default = c1",
+    );
+    assert_eq!(promise(&[TAILDIR, HDFS_SINK, &stamped]), "each event exactly once");
+    let by_time = promise(&[TAILDIR, HDFS_SINK, &stamped, &of_source("selector.header = timestamp")]);
+    assert!(by_time.ends_with("may repeat, as i may treat them differently"), "{by_time}");
 }
 
 #[test]

@@ -26,6 +26,8 @@ pub struct PlannedSource {
     pub optional: Vec<usize>,
     pub interceptors: Vec<PlannedInterceptor>,
     pub selector: Selector,
+    /// With those of its interceptors and selector. By them the agent notices an edit. They may hold secrets.
+    pub properties: BTreeMap<String, String>,
 }
 
 impl PlannedSource {
@@ -65,7 +67,7 @@ pub struct PlannedInterceptor {
     pub type_name: &'static str,
     pub settings: Arc<dyn InterceptorSettings>,
     pub on_error: OnError,
-    /// Its properties, by which the agent notices an edit. They may hold secrets.
+    /// They may hold secrets.
     pub properties: BTreeMap<String, String>,
 }
 

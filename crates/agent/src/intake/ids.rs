@@ -6,7 +6,7 @@
 use flumen_core::component::Context;
 use flumen_core::env::Disk;
 use flumen_core::id::{BatchId, Run, Stamp};
-use flumen_core::plan::{Plan, PlannedSource, Route, Selector};
+use flumen_core::plan::{Plan, PlannedSource};
 use flumen_core::{Doing, Result, checksum};
 use serde::{Deserialize, Serialize};
 use std::path::Path;
@@ -36,7 +36,9 @@ impl Division {
         let whole = Self { channels, ..Self::default() };
         let now = if source.divides() {
             let seed = source.unsteady_interceptor().map_or_else(Run::default, |_| context.env.new_run());
-            let mark = Some(seed.through(&describe(plan, source)));
+            // Any key may change a header that is routed by, and another version may cut parts elsewhere.
+            let causes = (env!("CARGO_PKG_VERSION"), &source.properties, &whole.channels);
+            let mark = Some(seed.mixed(&postcard::to_stdvec(&causes).expect("writing to memory")));
             Self { mark, splits: source.splits(), has_letters: !source.interceptors.is_empty(), ..whole.clone() }
         } else {
             whole.clone()
@@ -77,23 +79,6 @@ impl Division {
         let id = BatchId { run, number: number << PART_BITS | part & ((1 << PART_BITS) - 1) };
         Stamp { id, floor: if beyond(floor) == beyond(number) { floor << PART_BITS } else { 0 } }
     }
-}
-
-/// All that decides which event goes where. Channels go by their names, which outlast an edit of the agent's list.
-fn describe(plan: &Plan, source: &PlannedSource) -> String {
-    let names = |channels: &[usize]| channels.iter().map(|&at| plan.channels[at].name.clone()).collect::<Vec<_>>();
-    let route = |Route { required, .. }: &Route| names(required);
-    let selector = match &source.selector {
-        Selector::Replicating => "replicating".into(),
-        Selector::LoadBalancing { .. } => format!("load_balancing {:?}", names(&source.required)),
-        Selector::Multiplexing { header, routes, default } => {
-            let routes: Vec<_> = routes.iter().map(|(value, to)| (value, route(to))).collect();
-            format!("multiplexing {header:?} {routes:?} {:?}", route(default))
-        }
-    };
-    let interceptors: Vec<_> = source.interceptors.iter().map(|it| (it.type_name, &it.properties)).collect();
-    // Another version may cut parts elsewhere, or reject other events.
-    format!("{} {interceptors:?} {selector}", env!("CARGO_PKG_VERSION"))
 }
 
 fn read(disk: &dyn Disk, folder: &Path) -> Option<Vec<Division>> {

@@ -128,7 +128,9 @@ impl Rig {
         let door = Door::default();
         let (settings, required) = (Arc::new(door.clone()), (0..self.plan.channels.len()).collect());
         let (name, optional, interceptors) = ("r".into(), Vec::new(), interceptors.into());
-        let source = PlannedSource { name, type_name: "door", settings, required, optional, interceptors, selector };
+        let properties = [("selector".into(), format!("{selector:?}"))].into();
+        let source =
+            PlannedSource { properties, name, type_name: "door", settings, required, optional, interceptors, selector };
         let agent = start(&self.plan, source, &self.state).await;
         Life { agent, intake: door.0.wait().await.clone() }
     }

@@ -172,7 +172,16 @@ impl Started {
         let required = (0..plan.channels.len()).filter(|channel| !optional.contains(channel)).collect();
         let settings = Arc::new(Feed(Mutex::new(Some(fed))));
         let (name, optional, interceptors, selector) = ("r".into(), optional.into(), Vec::new(), Default::default());
-        let source = PlannedSource { name, type_name: "feed", settings, required, optional, interceptors, selector };
+        let source = PlannedSource {
+            properties: Default::default(),
+            name,
+            type_name: "feed",
+            settings,
+            required,
+            optional,
+            interceptors,
+            selector,
+        };
         Self { agent: start(plan, source, state).await, feed }
     }
 

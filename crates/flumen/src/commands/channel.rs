@@ -8,14 +8,8 @@ use std::any::Any;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    action: Action,
-}
-
 #[derive(clap::Subcommand)]
-enum Action {
+pub enum Action {
     /// Show what is queued
     Show(Which),
     /// Also read, check and unpack every queued batch. Exits 1 if any is damaged or missing
@@ -23,14 +17,14 @@ enum Action {
 }
 
 #[derive(clap::Args)]
-struct Which {
+pub struct Which {
     #[command(flatten)]
     agent: AgentArgs,
     /// The channel's name [default: each file channel]
     channel: Option<String>,
 }
 
-pub fn run(Args { action }: Args) -> Result<ExitCode> {
+pub fn run(action: Action) -> Result<ExitCode> {
     let (Action::Show(which) | Action::Verify(which)) = &action;
     let (plan, verify) = (which.agent.load()?.plan, matches!(action, Action::Verify(_)));
     let named = plan.channels.iter().filter(|channel| which.channel.as_ref().is_none_or(|name| *name == channel.name));

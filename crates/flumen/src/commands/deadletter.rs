@@ -6,17 +6,11 @@ use flumen_agent::dead_letters::{self, Letter, LetterFile, Seal};
 use flumen_core::env::Disk;
 use flumen_core::stats::Role;
 use flumen_core::{Doing, Env, Error, Result};
-use std::io::{self, BufWriter, Write};
+use std::io::Write;
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    action: Action,
-}
-
 #[derive(clap::Subcommand)]
-enum Action {
+pub enum Action {
     /// List the files of dead letters, with their counts and first reasons
     List(Which),
     /// Show each event with its headers and the reason
@@ -38,7 +32,7 @@ enum Action {
 }
 
 #[derive(clap::Args)]
-struct Which {
+pub struct Which {
     #[command(flatten)]
     agent: AgentArgs,
     /// Only this source's
@@ -54,7 +48,7 @@ struct Which {
     names: Vec<String>,
 }
 
-pub fn run(Args { action }: Args) -> Result<ExitCode> {
+pub fn run(action: Action) -> Result<ExitCode> {
     let (Action::List(which) | Action::Show { which, .. } | Action::Replay(which) | Action::Delete(which)) = &action;
     let disk = &*Env::real().disk;
     let configured = which.agent.load()?;
@@ -63,7 +57,7 @@ pub fn run(Args { action }: Args) -> Result<ExitCode> {
     if files.is_empty() {
         log::info!("there are no dead letters");
     }
-    let mut out = BufWriter::new(io::stdout().lock());
+    let mut out = super::output();
     for (owner, file) in files {
         let title = format!("{}  {owner}", file.name);
         match action {

@@ -28,9 +28,11 @@ pub enum Command {
     /// Pass standard input through a source's interceptors and selector, and show each event. Starts no source
     Test(test::Args),
     /// Show or verify the file channels of a stopped agent
-    Channel(channel::Args),
+    #[command(subcommand)]
+    Channel(channel::Action),
     /// List, show, replay or delete the events that interceptors and sinks have set aside
-    Deadletter(deadletter::Args),
+    #[command(subcommand)]
+    Deadletter(deadletter::Action),
     /// Make a key file, or add a new active key to one
     Keygen(keygen::Args),
     /// Copy standard input to standard output, with each encrypted value decrypted
@@ -44,8 +46,8 @@ impl Command {
             Self::Agent(args) => agent::run(args),
             Self::Check(args) => check::run(args),
             Self::Test(args) => test::run(args),
-            Self::Channel(args) => channel::run(args),
-            Self::Deadletter(args) => deadletter::run(args),
+            Self::Channel(action) => channel::run(action),
+            Self::Deadletter(action) => deadletter::run(action),
             Self::Keygen(args) => keygen::run(args),
             Self::Decrypt(args) => decrypt::run(args),
         }
@@ -67,4 +69,28 @@ fn dry_context(source: &PlannedSource, launch: Arc<Launch>) -> Context {
 fn show_event(out: &mut dyn Write, title: impl Display, batch: &Batch, event: usize) -> io::Result<()> {
     let headers: BTreeMap<_, _> = batch.headers(event).collect();
     writeln!(out, "{title}  {headers:?} {:?}", String::from_utf8_lossy(batch.body(event)))
+}
+
+/// Standard output, buffered. Once a reader such as `head` has seen enough, the process ends as on SIGPIPE.
+fn output() -> impl Write {
+    struct Quiet;
+
+    fn end_if_unread<T>(result: io::Result<T>) -> io::Result<T> {
+        match result {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => std::process::exit(141),
+            other => other,
+        }
+    }
+
+    impl Write for Quiet {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            end_if_unread(io::stdout().write(bytes))
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            end_if_unread(io::stdout().flush())
+        }
+    }
+
+    io::BufWriter::new(Quiet)
 }

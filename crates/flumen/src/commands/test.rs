@@ -9,7 +9,7 @@ use flumen_core::component::OnError;
 use flumen_core::limits::{BATCH_TARGET_BYTES, MAX_EVENT_BYTES, MIB};
 use flumen_core::plan::Route;
 use flumen_core::{Batch, Doing, Error, Result};
-use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::process::ExitCode;
 
 #[derive(clap::Args)]
@@ -45,7 +45,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let (router, headers) = (Router::new(source), Headers::from_iter(args.headers));
 
     let mut input = BufReader::with_capacity(BATCH_TARGET_BYTES, io::stdin().lock());
-    let (mut out, mut turn) = (BufWriter::new(io::stdout().lock()), 0);
+    let (mut out, mut turn) = (super::output(), 0);
     loop {
         let bodies = if args.whole { read_whole(&mut input).map(|body| vec![body]) } else { read_lines(&mut input) };
         let batch = Batch::from_bodies(bodies.doing(|| "cannot read standard input")?);

@@ -1,5 +1,6 @@
 //! The avro source and sink in the real binary, against each other and against Java Flume.
 
+mod acknowledge;
 mod bad_input;
 mod hop;
 mod java;
