@@ -19,6 +19,12 @@ pub trait FileStore: Send + Sync {
     /// Returns the length that it has now, or `None` if there is no such file.
     async fn recover(&self, path: &str, length: u64) -> Result<Option<u64>>;
 
+    /// Adds a few bytes to a closed file. Unlike the other calls, it may be repeated only after [`Self::recover`].
+    async fn append(&self, path: &str, bytes: Bytes) -> Result<()>;
+
+    /// The first `limit` bytes, or `None` if there is no such file.
+    async fn read(&self, path: &str, limit: usize) -> Result<Option<Vec<u8>>>;
+
     /// Never replaces a file.
     async fn rename(&self, from: &str, to: &str) -> Result<Renamed>;
 

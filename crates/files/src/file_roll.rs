@@ -2,12 +2,13 @@
 
 use crate::commit::{FileSink, Layout, Rolling};
 use crate::path::{Calendar, Namer, Naming, Router, Template, Zone};
-use crate::serializer::{Format, Serializer};
-use crate::store::{Location, Stores, normalise};
+use crate::serializer::{IfUsed, Serializer, SerializerKeys};
+use crate::store::{FileUrl, Location, Stores, normalise};
 use async_trait::async_trait;
 use flumen_core::component::{Context, Describe, Notebook, Sink, SinkPromise, SinkSettings};
-use flumen_core::settings::{Check, Seconds, Section, Value};
-use flumen_core::{Result, settings};
+use flumen_core::settings::{Check, Commas, Lenient, Seconds, Section, Value};
+use flumen_core::{Error, Result, settings};
+use flumen_formats::avro;
 use jiff::tz::TimeZone;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -22,10 +23,19 @@ settings! {
         roll_interval: Seconds = "sink.rollInterval" or "30",
         /// Only compared with the channel's `transactionCapacity`: a write takes whatever is there.
         batch_size: u64 = "sink.batchSize" or "100",
-        /// `text` writes each body. `header_and_text` puts `{name=value, ...}` and a space before it.
-        serializer: Serializer = "sink.serializer" or "text",
-        /// Write a line feed after each event.
+        /// `text` writes each body, and `header_and_text` puts `{name=value, ...}` and a space before it. `avro_event`
+        /// writes Avro records of headers and body. The class takes bodies that are Avro data already.
+        serializer: IfUsed<Serializer> = "sink.serializer" or "text",
+        /// In text, write a line feed after each event.
         append_newline: bool = "sink.serializer.appendNewline" or "true",
+        /// Compresses the blocks of an Avro file.
+        avro_codec: Lenient<avro::Codec> = "sink.serializer.compressionCodec" or "null",
+        /// The most bytes in a block of an Avro file, before compression, unless it is one event.
+        sync_interval: u64 = "sink.serializer.syncIntervalBytes" or "2048000",
+        /// The Avro schema of bodies whose headers give none.
+        schema_url: Option<IfUsed<FileUrl>> = "sink.serializer.schemaURL",
+        /// The files and folders that the header `flume.avro.schema.url` may name, besides `schemaURL`.
+        allowed_urls: Option<Commas<FileUrl>> = "sink.serializer.allowedSchemaURLs",
         /// `default` names files `<the sink's start in ms>-<counter>`, and `rolltime` `<yyyyMMddHHmmss>-<counter>`.
         path_manager: PathManager = "sink.pathManager" or "default",
         /// The start of each file's name.
@@ -69,24 +79,40 @@ impl FileRoll {
         }
     }
 
-    pub(crate) fn layout(&self, context: &Context) -> Layout {
+    fn serializer_keys(&self) -> SerializerKeys<'_> {
+        SerializerKeys {
+            key: "sink.serializer",
+            serializer: &self.serializer,
+            append_newline: self.append_newline,
+            codec: self.avro_codec.0,
+            sync_interval: self.sync_interval,
+            schema_url: &self.schema_url,
+            allowed_urls: &self.allowed_urls,
+        }
+    }
+
+    pub(crate) fn layout(&self, context: &Context) -> Result<Layout, String> {
+        let (format, schemas) = self.serializer_keys().format(None).map_err(|mistake| mistake.1)?;
         let naming = match self.path_manager {
             PathManager::Default => Naming::StartTime(context.env.now_ms()),
             PathManager::RollTime => Naming::RollTime(Zone::of_machine(&context.launch).0),
         };
-        Layout {
+        Ok(Layout {
             router: self.router(),
             namer: Namer::new(naming, self.suffix()),
             in_use: None,
-            format: Format { serializer: self.serializer, append_newline: self.append_newline },
+            format,
+            schemas,
             rolling: Rolling { interval: self.roll_interval.unless_zero(), ..Rolling::default() },
-            max_open_files: 1,
-        }
+            // One for each Avro schema.
+            max_open_files: 64,
+        })
     }
 }
 
 impl Check for FileRoll {
     fn check(&self, section: &mut Section) {
+        self.serializer_keys().check(section);
         if let Err(reason) = self.router().stem(0, |_| None) {
             section.error("sink.directory", format_args!("with sink.pathManager.prefix, {reason}"), "");
         }
@@ -116,8 +142,8 @@ impl SinkSettings for FileRoll {
     }
 
     async fn start(&self, context: Context, notebook: Arc<dyn Notebook>) -> Result<Box<dyn Sink>> {
-        // The time-out matters only if an hdfs sink of this name left files behind.
+        // The time-out matters only for a schema in HDFS, or if an hdfs sink of this name left files behind.
         let stores = Stores::new(context.clone(), Duration::from_secs(30));
-        Ok(Box::new(FileSink::new(self.layout(&context), &context, notebook, stores)?))
+        Ok(Box::new(FileSink::new(self.layout(&context).map_err(Error::retry)?, &context, notebook, stores)?))
     }
 }

@@ -3,8 +3,8 @@
 use super::files::{File, Files};
 use super::roll::{Fill, Rolling};
 use crate::path::{Selection, Share};
-use crate::serializer::{Format, Output};
 use flumen_core::Error;
+use flumen_formats::Encoder;
 use tokio::time::Instant;
 
 #[derive(Default)]
@@ -30,22 +30,21 @@ pub enum Stopped {
 
 impl Bucket {
     /// Takes the events out of the share as it writes them, with one write to each file.
-    pub async fn write(
-        &mut self,
-        share: &mut Share,
-        (files, format, rolling): (&Files, Format, &Rolling),
-    ) -> Result<(), Stopped> {
+    pub async fn write(&mut self, share: &mut Share, files: &Files, rolling: &Rolling) -> Result<(), Stopped> {
         while !share.events.is_empty() {
             let file = match &mut self.file {
                 Some(file) => file,
                 None => {
-                    let file = files.create(&share.stem, &mut self.counter).await.map_err(Stopped::Cleanly)?;
+                    // The buckets of one stem's schemas cannot each count on by themselves.
+                    self.counter.take_if(|_| share.schema.is_some());
+                    let file = files.create(&share.stem, share.schema.as_ref(), &mut self.counter).await;
+                    let file = file.map_err(Stopped::Cleanly)?;
                     (self.fill, self.opened) = (Fill::default(), Some(Instant::now()));
                     self.file.insert(file)
                 }
             };
-            let output = encode_what_fits(&mut share.events, &mut self.fill, format, rolling);
-            files.write(file, output.into_pieces()).await.map_err(Stopped::InDoubt)?;
+            add_what_fits(&mut share.events, &mut self.fill, rolling, file.encoder(), files.env.now_ms());
+            files.advance(file).await.map_err(Stopped::InDoubt)?;
             let now_ms = files.env.now_ms();
             self.deadline = self.opened.and_then(|opened| rolling.deadline(opened, share.period.as_ref(), now_ms));
             if rolling.is_full(self.fill) {
@@ -65,21 +64,19 @@ impl Bucket {
     }
 }
 
-fn encode_what_fits(Selection(parts): &mut Selection, fill: &mut Fill, format: Format, rolling: &Rolling) -> Output {
-    let mut output = Output::default();
+fn add_what_fits(Selection(parts): &mut Selection, fill: &mut Fill, rolling: &Rolling, to: &mut Encoder, now_ms: i64) {
     while let Some((batch, runs)) = parts.front_mut() {
         while let Some(run) = runs.front_mut() {
             if rolling.is_full(*fill) {
-                return output;
+                return;
             }
             let events = rolling.admit(fill, batch, run.clone());
             run.start = events.end;
-            format.encode(batch, events, &mut output);
+            to.add(batch, events, now_ms);
             if run.start == run.end {
                 runs.pop_front();
             }
         }
         parts.pop_front();
     }
-    output
 }

@@ -3,9 +3,9 @@
 use super::finisher::{Finisher, State};
 use super::folders::Folders;
 use super::note::FileNote;
+use super::writer::{Compressors, Writer};
 use crate::path::{InUse, Name, Namer, folder_of};
 use crate::store::Location;
-use bytes::Bytes;
 use flumen_core::component::NoteChange;
 use flumen_core::env::spawn;
 use flumen_core::id::Run;
@@ -13,6 +13,8 @@ use flumen_core::limits::MIB;
 use flumen_core::stats::{CONNECTION_CLOSED, CONNECTION_CREATED, CONNECTION_FAILED, Stats};
 use flumen_core::store::{FileStore, OpenFile};
 use flumen_core::{Doing, Env, Error, ErrorKind, Result};
+use flumen_formats::avro::Schema;
+use flumen_formats::{Encoder, Format};
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
@@ -29,6 +31,8 @@ pub struct Files {
     pub stats: Stats,
     pub location: Location,
     pub store: Arc<dyn FileStore>,
+    pub format: Format,
+    pub compressors: Compressors,
     pub finisher: Finisher,
     pub folders: Arc<Folders>,
     pub namer: Mutex<Namer>,
@@ -38,11 +42,12 @@ pub struct Files {
     /// By folder, the path of the last create that got no clear answer.
     pub unanswered: Mutex<BTreeMap<String, String>>,
     pub closing: Arc<Semaphore>,
-    /// The files closed since the last checkpoint began.
+    /// The files closed since the last checkpoint began. Their last blocks may be under way, so lengths come later.
     pub closed: Mutex<Vec<(Noted, Wait)>>,
 }
 
-pub type Wait = BoxFuture<'static, Result<()>>;
+/// Resolves once a file is synced or closed, to the change of its note that is true from then on.
+pub type Wait = BoxFuture<'static, Result<NoteChange>>;
 
 /// A file's note, as the next checkpoint would write it.
 #[derive(Clone)]
@@ -52,16 +57,15 @@ pub struct Noted {
 }
 
 pub struct File {
+    /// With the length that the latest checkpoint took.
     noted: Noted,
     folder: String,
-    handle: Box<dyn OpenFile>,
-    /// The length that the latest checkpoint took.
-    checkpointed: u64,
+    writer: Writer,
 }
 
 impl Files {
     /// Creates the next file of a bucket, whose latest number is in `counter`.
-    pub async fn create(&self, stem: &str, counter: &mut Option<u64>) -> Result<File> {
+    pub async fn create(&self, stem: &str, schema: Option<&Schema>, counter: &mut Option<u64>) -> Result<File> {
         // Closes that lag behind must not pile up.
         drop(self.closing.acquire().await);
         let folder = folder_of(stem);
@@ -78,8 +82,11 @@ impl Files {
             None => self.create_in_place(next_name).await,
         };
         self.stats.add(if created.is_ok() { CONNECTION_CREATED } else { CONNECTION_FAILED }, 1);
-        let (noted, handle) = self.folders.tried(folder, created)?;
-        Ok(File { noted, folder: folder.into(), handle, checkpointed: 0 })
+        let (mut noted, handle) = self.folders.tried(folder, created)?;
+        noted.note.ending = self.format.ending().into();
+        let encoder = Encoder::new(self.format, schema, self.env.new_run().0);
+        let writer = Writer::new(encoder, handle, self.format.compresses().then(|| self.compressors.clone()));
+        Ok(File { noted, folder: folder.into(), writer })
     }
 
     /// The path holds our run, so it can be noted first.
@@ -94,7 +101,7 @@ impl Files {
         }
         self.unanswered.lock().remove(folder);
 
-        let noted = Noted { key: self.key(&path), note: FileNote { rename_to: Some(name), length: 0 } };
+        let noted = Noted { key: self.key(&path), note: FileNote { rename_to: Some(name), ..FileNote::default() } };
         self.finisher.note(&noted.key, &noted.note).await;
         let error = match self.store.create(&path).await {
             Ok(Some(handle)) => return Ok((noted, handle)),
@@ -141,28 +148,40 @@ impl Files {
         self.folders.tried(folder, outcome.await).inspect(|()| self.folders.passed_probe(folder))
     }
 
-    pub async fn write(&self, file: &mut File, pieces: Vec<Bytes>) -> Result<()> {
-        file.noted.note.length += pieces.iter().map(|piece| piece.len() as u64).sum::<u64>();
-        file.handle.write(pieces).await.inspect_err(|error| self.folders.spoiled(&file.folder, error))
+    /// Writes what is ready of the events that the file's encoder was given.
+    pub async fn advance(&self, file: &mut File) -> Result<()> {
+        file.writer.advance().await.inspect_err(|error| self.folders.spoiled(&file.folder, error))
     }
 
-    /// Starts to sync a file that has grown. Returns its new note, and the wait until that is true.
-    pub async fn sync(&self, file: &mut File) -> Result<(NoteChange, Wait)> {
+    /// Writes them all, even if that makes a short block.
+    pub async fn flush(&self, file: &mut File) -> Result<()> {
+        file.writer.flush().await.inspect_err(|error| self.folders.spoiled(&file.folder, error))
+    }
+
+    /// Starts to sync a file, unless it has not grown.
+    pub async fn sync(&self, file: &mut File) -> Result<Option<Wait>> {
+        self.flush(file).await?;
+        if file.writer.length == file.noted.note.length {
+            return Ok(None);
+        }
         let (folders, folder) = (self.folders.clone(), file.folder.clone());
-        let synced = file.handle.sync().await.inspect_err(|error| folders.spoiled(&folder, error))?;
-        file.checkpointed = file.noted.note.length;
+        let synced = file.writer.handle.sync().await.inspect_err(|error| folders.spoiled(&folder, error))?;
+        file.noted.note.length = file.writer.length;
         let change = (file.noted.key.clone(), Some(file.noted.note.encode()));
-        Ok((change, Box::pin(async move { folders.synced(&folder, synced.await) })))
+        Ok(Some(Box::pin(async move { folders.synced(&folder, synced.await).map(|()| change) })))
     }
 
     /// Closes the file in the background. The next checkpoint waits for that, and fails if it failed.
-    pub fn close(&self, File { noted, folder, handle, .. }: File) {
+    pub fn close(&self, File { noted, folder, writer }: File) {
         let (closing, folders, stats) = (self.closing.clone(), self.folders.clone(), self.stats.clone());
+        let (Noted { key, note: FileNote { rename_to, .. } }, ending) = (noted.clone(), self.format.ending());
         let task = spawn(async move {
             let _turn = closing.acquire().await;
-            let closed = handle.close().await;
+            let closed = writer.close(ending).await;
             stats.add(if closed.is_ok() { CONNECTION_CLOSED } else { CONNECTION_FAILED }, 1);
-            folders.synced(&folder, closed)
+            let note = FileNote { rename_to, length: folders.synced(&folder, closed)?, ending: Vec::new() };
+            // A file with no in-use name is finished by this very checkpoint.
+            Ok((key, note.rename_to.is_some().then(|| note.encode())))
         });
         self.closed.lock().push((noted, Box::pin(async { task.await.map_err(Error::retry)? })));
     }
@@ -173,7 +192,12 @@ impl Files {
 }
 
 impl File {
-    pub fn has_grown(&self) -> bool {
-        self.noted.note.length > self.checkpointed
+    pub fn encoder(&mut self) -> &mut Encoder {
+        &mut self.writer.encoder
+    }
+
+    /// The memory of the events that wait to fill a block.
+    pub fn held_bytes(&self) -> usize {
+        self.writer.encoder.held_bytes()
     }
 }

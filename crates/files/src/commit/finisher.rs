@@ -19,8 +19,6 @@ use tokio::time::{Instant, sleep};
 
 /// Files that are being written, or wait to be renamed or recovered.
 pub const OPEN_FILES: Metric = Metric("OpenFileCount");
-/// Those of them that are no longer written.
-const FINISHING_FILES: Metric = Metric("FinishingFileCount");
 pub const OLDEST_OPEN_FILE: Metric = Metric("OldestOpenFileAgeSeconds");
 /// Bytes that a checkpoint covered and the store no longer has.
 pub const LOST_BYTES: Metric = Metric("LostByteCount");
@@ -41,7 +39,7 @@ struct Work {
     env: Env,
     stats: Stats,
     notebook: Arc<dyn Notebook>,
-    stores: Stores,
+    stores: Arc<Stores>,
     /// By the key of the note.
     files: watch::Sender<BTreeMap<String, (Stage, Instant)>>,
     /// Apart, since a recovery can take a minute and must not hold up a rename.
@@ -73,9 +71,9 @@ pub enum State {
 }
 
 impl Finisher {
-    pub fn new(context: &Context, notebook: Arc<dyn Notebook>, stores: Stores) -> Self {
+    pub fn new(context: &Context, notebook: Arc<dyn Notebook>, stores: Arc<Stores>) -> Self {
         let (env, stats) = (context.env.clone(), context.stats.clone());
-        stats.declare(&[OPEN_FILES, FINISHING_FILES, OLDEST_OPEN_FILE, LOST_BYTES]);
+        stats.declare(&[OPEN_FILES, OLDEST_OPEN_FILE, LOST_BYTES]);
         let (recoveries, renames) = (Semaphore::new(32), Semaphore::new(8));
         let work = Arc::new(Work { env, stats, notebook, stores, files: Default::default(), recoveries, renames });
         Self { _gauges: spawn(work.clone().publish_gauges()), work, tasks: Mutex::default() }
@@ -207,7 +205,13 @@ impl Work {
                 log::error!(target: target, "data was lost: {path} has {length} bytes, and {} were synced", note.length);
                 self.stats.add(LOST_BYTES, note.length - length);
             }
-            Some(length) => log::info!(target: target, "recovered {path} at {length} bytes"),
+            Some(length) => {
+                // A repeat cuts the ending off again first.
+                if length == cut_to && !note.ending.is_empty() {
+                    store.append(path, note.ending.clone().into()).await?;
+                }
+                log::info!(target: target, "recovered {path} at {length} bytes");
+            }
             // It was renamed, and a reader may have moved it on since.
             None => {}
         }
@@ -230,9 +234,7 @@ impl Work {
             let (count, oldest) = (files.borrow_and_update().values())
                 .filter(|(stage, _)| *stage != Stage::Missing)
                 .fold((0, Duration::ZERO), |(count, oldest), (_, since)| (count + 1, oldest.max(since.elapsed())));
-            let finishing = files.borrow().values().filter(|(stage, _)| *stage == Stage::Finishing).count();
             self.stats.set(OPEN_FILES, count);
-            self.stats.set(FINISHING_FILES, finishing as u64);
             self.stats.set(OLDEST_OPEN_FILE, oldest.as_secs());
             match count {
                 0 => drop(files.changed().await),

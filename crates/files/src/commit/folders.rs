@@ -61,14 +61,14 @@ impl Folders {
     }
 
     /// Records the outcome of a sync or a close.
-    pub fn synced(&self, folder: &str, outcome: Result<()>) -> Result<()> {
-        outcome.inspect_err(|error| self.spoiled(folder, error))?;
+    pub fn synced<T>(&self, folder: &str, outcome: Result<T>) -> Result<T> {
+        let value = outcome.inspect_err(|error| self.spoiled(folder, error))?;
         let mut state = self.0.lock();
         if state.failing.get(folder).is_none_or(|failure| failure.probe_from.is_none()) {
             state.failing.remove(folder);
             state.worked(folder);
         }
-        Ok(())
+        Ok(value)
     }
 
     pub fn passed_probe(&self, folder: &str) {

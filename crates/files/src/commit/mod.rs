@@ -12,25 +12,37 @@ mod finisher;
 mod folders;
 mod note;
 mod roll;
+mod writer;
 
 pub use roll::Rolling;
 
 use crate::path::{InUse, Namer, Router, Share, folder_of};
-use crate::serializer::Format;
+use crate::schemas::{SchemaSource, Schemas};
 use crate::store::Stores;
 use async_trait::async_trait;
 use bucket::{Bucket, Stopped};
-use files::{AT_ONCE, Files, Noted};
+use files::{AT_ONCE, File, Files, Noted};
 use finisher::{Finisher, State};
 use flumen_core::component::{Checkpoint, Context, Delivery, Notebook, Pace, SetAside, Sink};
+use flumen_core::limits::{KIB, MIB};
 use flumen_core::{Batch, Env, Error, ErrorKind, Result};
+use flumen_formats::Format;
+use flumen_formats::avro::Schema;
 use folders::Trust;
 use futures_util::future::join_all;
 use futures_util::{FutureExt, StreamExt, stream};
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::time::Duration;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
+use writer::Compressors;
+
+/// The most memory for the events that wait to fill their blocks, over all files.
+const MOST_HELD_BYTES: usize = 32 * MIB;
+/// A checkpoint ends every block. While they are shorter than this on average, it may wait for `TRICKLE_PERIOD`.
+const SHORT_BLOCK_BYTES: usize = 64 * KIB;
+const TRICKLE_PERIOD: Duration = Duration::from_secs(10);
 
 /// What a sink's settings come to.
 pub struct Layout {
@@ -38,18 +50,19 @@ pub struct Layout {
     pub namer: Namer,
     pub in_use: Option<InUse>,
     pub format: Format,
+    pub schemas: Option<SchemaSource>,
     pub rolling: Rolling,
     pub max_open_files: usize,
 }
 
 pub struct FileSink {
     router: Router,
-    format: Format,
+    schemas: Option<Schemas>,
     rolling: Rolling,
     max_open_files: usize,
     files: Files,
-    /// By stem.
-    buckets: BTreeMap<String, Bucket>,
+    /// By stem and schema.
+    buckets: BTreeMap<(String, Option<Schema>), Bucket>,
     shares_written: u64,
     /// For each checkpoint under way, the closed files that it covers.
     covered: VecDeque<Vec<Noted>>,
@@ -57,12 +70,17 @@ pub struct FileSink {
 
 impl FileSink {
     pub fn new(layout: Layout, context: &Context, notebook: Arc<dyn Notebook>, stores: Stores) -> Result<Self> {
-        let Layout { router, namer, in_use, format, rolling, max_open_files } = layout;
+        let Layout { router, namer, in_use, format, schemas, rolling, max_open_files } = layout;
+        let stores = Arc::new(stores);
+        let schemas =
+            schemas.map(|source| Schemas::new(source, router.location.clone(), context.clone(), stores.clone()));
         let files = Files {
             env: context.env.clone(),
             stats: context.stats.clone(),
             location: router.location.clone(),
             store: stores.get(&router.location)?,
+            format,
+            compressors: Compressors::new(context.env.clone()),
             finisher: Finisher::new(context, notebook, stores),
             folders: Arc::default(),
             namer: namer.into(),
@@ -74,21 +92,32 @@ impl FileSink {
             closed: Default::default(),
         };
         let (buckets, covered) = Default::default();
-        Ok(Self { router, format, rolling, max_open_files, files, buckets, shares_written: 0, covered })
+        Ok(Self { router, schemas, rolling, max_open_files, files, buckets, shares_written: 0, covered })
+    }
+
+    async fn route(&mut self, batches: Vec<Batch>, aside: &mut SetAside) -> Result<Vec<Share>> {
+        let now_ms = self.files.env.now_ms();
+        let Some(schemas) = &mut self.schemas else { return Ok(self.router.route(&batches, now_ms, aside)) };
+        let mut shares = Vec::new();
+        for (schema, batches) in schemas.sort(batches, aside).await? {
+            let routed = self.router.route(&batches, now_ms, aside);
+            shares.extend(routed.into_iter().map(|share| Share { schema: Some(schema.clone()), ..share }));
+        }
+        Ok(shares)
     }
 
     /// Writes a few shares side by side. Returns those that stopped cleanly, each with its error.
     async fn write_shares(&mut self, shares: Vec<Share>, has_sibling: bool) -> Result<Vec<(Share, Error)>> {
         let mut work: Vec<_> =
-            shares.into_iter().map(|share| (self.buckets.remove(&share.stem).unwrap_or_default(), share)).collect();
+            shares.into_iter().map(|share| (self.buckets.remove(&share.bucket()).unwrap_or_default(), share)).collect();
         self.keep_at_most(self.max_open_files - work.len());
 
-        let (how, isolates) = ((&self.files, self.format, &self.rolling), self.router.folder_depends_on_event());
+        let (files, rolling, isolates) = (&self.files, &self.rolling, self.router.folder_depends_on_event());
         let writes = work.iter_mut().map(|(bucket, share)| async move {
             if isolates {
-                regain_trust(how.0, share, has_sibling).await.map_err(Stopped::Cleanly)?;
+                regain_trust(files, share, has_sibling).await.map_err(Stopped::Cleanly)?;
             }
-            bucket.write(share, how).await
+            bucket.write(share, files, rolling).await
         });
         let outcomes = join_all(writes.collect::<Vec<_>>()).await;
 
@@ -97,7 +126,7 @@ impl FileSink {
             self.shares_written += 1;
             bucket.last_used = self.shares_written;
             if bucket.ever_had_a_file() {
-                self.buckets.insert(share.stem.clone(), bucket);
+                self.buckets.insert(share.bucket(), bucket);
             }
             match outcome {
                 Ok(()) => {}
@@ -106,6 +135,24 @@ impl FileSink {
             }
         }
         in_doubt.map_or(Ok(stopped), Err)
+    }
+
+    /// How many files have a block that is being filled, and the memory of those blocks.
+    fn held(&self) -> (usize, usize) {
+        let held = self.buckets.values().filter_map(|bucket| bucket.file.as_ref()).map(File::held_bytes);
+        held.filter(|&bytes| bytes > 0).fold((0, 0), |(files, sum), bytes| (files + 1, sum + bytes))
+    }
+
+    /// Ends the longer blocks early if all together take too much. At least half the allowance is free afterwards.
+    async fn limit_memory(&mut self) -> Result<()> {
+        let (count, bytes) = self.held();
+        if bytes <= MOST_HELD_BYTES {
+            return Ok(());
+        }
+        let open = self.buckets.values_mut().filter_map(|bucket| bucket.file.as_mut());
+        let longer = open.filter(|file| file.held_bytes() > MOST_HELD_BYTES / 2 / count);
+        let flushes: Vec<_> = longer.map(|file| self.files.flush(file)).collect();
+        join_all(flushes).await.into_iter().collect()
     }
 
     /// Ends the buckets that were used longest ago.
@@ -141,10 +188,16 @@ impl Sink for FileSink {
         Pace::Timed
     }
 
+    fn checkpoint_period(&self) -> Duration {
+        let (count, bytes) = self.held();
+        let is_trickle = bytes < count * SHORT_BLOCK_BYTES && self.files.closed.lock().is_empty();
+        if is_trickle { TRICKLE_PERIOD } else { Duration::from_secs(1) }
+    }
+
     async fn write(&mut self, deliveries: Vec<Delivery>, aside: &mut SetAside) -> Result<()> {
         let batches = unpack(&self.files.env, &deliveries, aside).await;
         let mut shares = VecDeque::new();
-        for share in self.router.route(&batches, self.files.env.now_ms(), aside) {
+        for share in self.route(batches, aside).await? {
             match aside.is_waiting(folder_of(&share.stem)) {
                 true => postpone(share, aside, "earlier events wait for this folder"),
                 false => shares.push_back(share),
@@ -157,6 +210,7 @@ impl Sink for FileSink {
             let some = shares.drain(..shares.len().min(AT_ONCE).min(self.max_open_files)).collect();
             stopped.extend(self.write_shares(some, aside.has_sibling).await?);
         }
+        self.limit_memory().await?;
 
         // Judged last, when it is known which folders work.
         for (share, error) in stopped {
@@ -178,20 +232,18 @@ impl Sink for FileSink {
             true => self.end_buckets(|_| true),
             false => self.end_due_buckets(),
         };
-        let grown = self.buckets.values_mut().filter_map(|bucket| bucket.file.as_mut()).filter(|file| file.has_grown());
-        let syncs: Vec<_> = grown.map(|file| self.files.sync(file)).collect();
-        let (mut changes, mut waits): (Vec<_>, Vec<_>) = join_all(syncs).await.into_iter().collect::<Result<_>>()?;
+        let open = self.buckets.values_mut().filter_map(|bucket| bucket.file.as_mut());
+        let syncs: Vec<_> = open.map(|file| self.files.sync(file)).collect();
+        let mut waits: Vec<_> =
+            join_all(syncs).await.into_iter().filter_map(Result::transpose).collect::<Result<_>>()?;
 
         let (closed, closes): (Vec<_>, Vec<_>) = self.files.closed.get_mut().drain(..).unzip();
-        // A file with no in-use name is finished by this very checkpoint.
-        let change = |Noted { key, note }: &Noted| (key.clone(), note.rename_to.is_some().then(|| note.encode()));
-        changes.extend(closed.iter().map(change));
         waits.extend(closes);
         self.covered.push_back(closed);
 
         // Waits for all, so that every failing folder is known after one rewind.
         let outcomes = stream::iter(waits).buffer_unordered(AT_ONCE).collect::<Vec<_>>();
-        Ok(Box::pin(outcomes.map(|outcomes| outcomes.into_iter().collect::<Result<()>>().map(|()| changes))))
+        Ok(Box::pin(outcomes.map(|outcomes| outcomes.into_iter().collect())))
     }
 
     fn committed(&mut self) {

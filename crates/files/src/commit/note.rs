@@ -11,14 +11,18 @@ pub struct FileNote {
     pub rename_to: Option<Name>,
     /// The bytes that a checkpoint covers.
     pub length: u64,
+    /// What makes the file complete once it is cut to that length. It is stored as the rest of the note.
+    #[serde(skip)]
+    pub ending: Vec<u8>,
 }
 
 impl FileNote {
     pub fn encode(&self) -> Vec<u8> {
-        postcard::to_extend(self, vec![VERSION]).expect("a vector has room")
+        [&postcard::to_extend(self, vec![VERSION]).expect("a vector has room")[..], &self.ending].concat()
     }
 
     pub fn decode(bytes: &[u8]) -> Option<Self> {
-        postcard::from_bytes(bytes.strip_prefix(&[VERSION])?).ok()
+        let (note, ending) = postcard::take_from_bytes(bytes.strip_prefix(&[VERSION])?).ok()?;
+        Some(Self { ending: ending.into(), ..note })
     }
 }

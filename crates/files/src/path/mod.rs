@@ -1,17 +1,15 @@
 //! Which file an event belongs in, and what that file is called.
 
 mod calendar;
-mod host;
 mod names;
 mod router;
 mod template;
-mod zone;
 
 pub use calendar::{Calendar, Rounding, Unit};
+pub use flumen_java::Zone;
 pub use names::{InUse, Name, Namer, Naming};
 pub use router::{Router, Selection, Share};
 pub use template::Template;
-pub use zone::Zone;
 
 /// What stands before the last slash.
 pub fn folder_of(path: &str) -> &str {

@@ -4,7 +4,9 @@ use super::{Calendar, Template, Unit};
 use crate::store::Location;
 use flumen_core::Batch;
 use flumen_core::component::SetAside;
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use flumen_formats::avro::Schema;
+use foldhash::HashMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
 pub struct Router {
@@ -24,7 +26,15 @@ pub struct Share {
     pub stem: String,
     /// The times that the bucket stands for, if its path shows the time.
     pub period: Option<Range<i64>>,
+    /// That of the bodies, if they are Avro data. Each schema has files of its own.
+    pub schema: Option<Schema>,
     pub events: Selection,
+}
+
+impl Share {
+    pub fn bucket(&self) -> (String, Option<Schema>) {
+        (self.stem.clone(), self.schema.clone())
+    }
 }
 
 /// Stretches of batches.
@@ -32,7 +42,8 @@ pub struct Share {
 pub struct Selection(pub VecDeque<(Batch, VecDeque<Range<usize>>)>);
 
 impl Selection {
-    fn add(&mut self, batch: &Batch, events: Range<usize>) {
+    #[inline]
+    pub fn add(&mut self, batch: &Batch, events: Range<usize>) {
         match self.0.back_mut() {
             Some((last, runs)) if std::ptr::eq(last.spans(), batch.spans()) => match runs.back_mut() {
                 Some(run) if run.end == events.start => run.end = events.end,
@@ -51,10 +62,14 @@ impl Selection {
     }
 
     pub fn into_batches(self) -> impl Iterator<Item = Batch> {
-        self.0.into_iter().map(|(batch, runs)| batch.select(runs.into_iter().flatten()))
+        self.0.into_iter().map(|(batch, runs)| match runs[0].len() == batch.len() {
+            true => batch,
+            false => batch.select(runs.into_iter().flatten()),
+        })
     }
 }
 
+const TIMESTAMP: &str = "timestamp";
 const NO_TIMESTAMP: &str = "the path has time escapes, and the event has no timestamp header";
 const BAD_TIMESTAMP: &str = "the timestamp header is not a time in milliseconds";
 
@@ -69,14 +84,23 @@ impl Router {
     /// Events that can have no path are rejected.
     pub fn route(&self, batches: &[Batch], now_ms: i64, aside: &mut SetAside) -> Vec<Share> {
         let mut sorting = Sorting::new(self, now_ms);
-        let reads_headers = !sorting.headers.is_empty() || (self.uses_event_time && sorting.finest.is_some());
+        let reads_time = self.uses_event_time && sorting.finest.is_some();
         let mut rejected = BTreeMap::<_, Selection>::new();
         for batch in batches.iter().filter(|batch| !batch.is_empty()) {
-            let mut sort = |run: Range<usize>| match sorting.share_of(batch, run.start) {
-                Ok(share) => sorting.shares[share].events.add(batch, run),
-                Err(reason) => rejected.entry(reason).or_default().add(batch, run),
+            let times = batch.numbers(TIMESTAMP).filter(|_| reads_time);
+            let mut texts = sorting.headers.clone();
+            texts.extend((reads_time && times.is_none()).then_some(TIMESTAMP));
+            let mut sort = |mut run: Range<usize>| {
+                while !run.is_empty() {
+                    let (route, end) = sorting.share_of(batch, run.clone(), times);
+                    let events = std::mem::replace(&mut run.start, end)..end;
+                    match route {
+                        Ok(share) => sorting.shares[share].events.add(batch, events),
+                        Err(reason) => rejected.entry(reason).or_default().add(batch, events),
+                    }
+                }
             };
-            if reads_headers { batch.header_runs().for_each(sort) } else { sort(0..batch.len()) }
+            if texts.is_empty() { sort(0..batch.len()) } else { batch.header_runs_of(&texts).for_each(sort) }
         }
         for (reason, events) in rejected {
             events.into_batches().for_each(|batch| aside.reject(batch, reason));
@@ -115,6 +139,9 @@ impl Router {
 /// An index into [`Sorting::shares`], or why there is none.
 type Route = Result<usize, &'static str>;
 
+/// In milliseconds, and the period around it if the path shows the time.
+type Time = (i64, Option<Range<i64>>);
+
 /// One call of [`Router::route`]. It expands the template once for each distinct set of inputs.
 struct Sorting<'a> {
     router: &'a Router,
@@ -125,7 +152,6 @@ struct Sorting<'a> {
     by_stem: HashMap<String, usize>,
     by_inputs: HashMap<Vec<u8>, Route>,
     inputs: Vec<u8>,
-    previous: (Vec<u8>, Route),
     /// The latest few, newest first.
     periods: VecDeque<Range<i64>>,
 }
@@ -138,23 +164,43 @@ impl<'a> Sorting<'a> {
             finest: router.template.finest_unit(router.calendar.rounding),
             now_ms,
             shares: Vec::new(),
-            by_stem: HashMap::new(),
-            by_inputs: HashMap::new(),
+            by_stem: HashMap::default(),
+            by_inputs: HashMap::default(),
             inputs: Vec::new(),
-            previous: (Vec::new(), Ok(0)),
             periods: VecDeque::new(),
         }
     }
 
-    fn share_of(&mut self, batch: &Batch, event: usize) -> Route {
-        let ms = match self.finest {
-            Some(_) if self.router.uses_event_time => {
-                batch.header(event, "timestamp").ok_or(NO_TIMESTAMP)?.parse().map_err(|_| BAD_TIMESTAMP)?
+    /// The route of the first event, and the end of those that share it. Their headers differ at most in `times`.
+    #[inline]
+    fn share_of(&mut self, batch: &Batch, events: Range<usize>, times: Option<&[i64]>) -> (Route, usize) {
+        let first = events.start;
+        match (self.time_of(batch, first, times), times) {
+            (Ok((ms, Some(period))), Some(times)) => {
+                let others = times[first + 1..events.end].iter().take_while(|ms| period.contains(ms)).count();
+                (self.look_up(batch, first, ms, Some(period)), first + 1 + others)
             }
-            _ => self.now_ms,
-        };
-        let period = self.finest.map(|finest| self.period(ms, finest).ok_or(BAD_TIMESTAMP)).transpose()?;
+            (Ok((ms, period)), _) => (self.look_up(batch, first, ms, period), events.end),
+            (Err(reason), Some(_)) => (Err(reason), first + 1),
+            (Err(reason), None) => (Err(reason), events.end),
+        }
+    }
 
+    #[inline]
+    fn time_of(&mut self, batch: &Batch, event: usize, times: Option<&[i64]>) -> Result<Time, &'static str> {
+        let Some(finest) = self.finest else { return Ok((self.now_ms, None)) };
+        let ms = match times {
+            Some(times) => times[event],
+            None if self.router.uses_event_time => {
+                batch.header(event, TIMESTAMP).ok_or(NO_TIMESTAMP)?.parse().map_err(|_| BAD_TIMESTAMP)?
+            }
+            None => self.now_ms,
+        };
+        Ok((ms, Some(self.period(ms, finest).ok_or(BAD_TIMESTAMP)?)))
+    }
+
+    #[inline]
+    fn look_up(&mut self, batch: &Batch, event: usize, ms: i64, period: Option<Range<i64>>) -> Route {
         self.inputs.clear();
         self.inputs.extend_from_slice(&period.as_ref().map_or(0, |period| period.start).to_le_bytes());
         for name in &self.headers {
@@ -162,17 +208,12 @@ impl<'a> Sorting<'a> {
             // No text holds this byte.
             self.inputs.push(0xff);
         }
-        if self.inputs != self.previous.0 {
-            let route = self.by_inputs.get(&self.inputs).copied().unwrap_or_else(|| {
-                let stem = self.router.stem(ms, |name| batch.header(event, name));
-                let route = stem.map(|stem| self.share_for(stem, period));
-                self.by_inputs.insert(self.inputs.clone(), route);
-                route
-            });
-            std::mem::swap(&mut self.inputs, &mut self.previous.0);
-            self.previous.1 = route;
+        if let Some(route) = self.by_inputs.get(&self.inputs) {
+            return *route;
         }
-        self.previous.1
+        let route = self.router.stem(ms, |name| batch.header(event, name)).map(|stem| self.share_for(stem, period));
+        self.by_inputs.insert(self.inputs.clone(), route);
+        route
     }
 
     fn period(&mut self, ms: i64, finest: Unit) -> Option<Range<i64>> {
@@ -186,7 +227,7 @@ impl<'a> Sorting<'a> {
 
     fn share_for(&mut self, stem: String, period: Option<Range<i64>>) -> usize {
         *self.by_stem.entry(stem).or_insert_with_key(|stem| {
-            self.shares.push(Share { stem: stem.clone(), period, events: Selection::default() });
+            self.shares.push(Share { stem: stem.clone(), period, ..Share::default() });
             self.shares.len() - 1
         })
     }

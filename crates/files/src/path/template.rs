@@ -1,8 +1,8 @@
 //! Flume's escapes: `%Y`, `%{header}` and `%[localhost]`.
 
 use super::calendar::{Rounding, Unit};
-use super::host::HostFact;
 use flumen_core::{Env, Result};
+use flumen_java::HostFact;
 use jiff::ZonedDateTime;
 use std::fmt::Write;
 

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use flumen_core::env::{Disk, File, Open, Task, spawn};
+use flumen_core::env::{Disk, File, FileKind, Open, Task, spawn};
 use flumen_core::stats::Stats;
 use flumen_core::store::{FileStore, OpenFile, Renamed};
 use flumen_core::{Env, Error, ErrorKind, Result};
@@ -82,6 +82,19 @@ impl FileStore for LocalStore {
         .await
     }
 
+    async fn append(&self, path: &str, bytes: Bytes) -> Result<()> {
+        self.run(("append to", "appending to"), path, move |disk, path| {
+            let file = disk.open(path, Open::Write)?;
+            file.write_at(file.metadata()?.len, &[&bytes])?;
+            file.sync()
+        })
+        .await
+    }
+
+    async fn read(&self, path: &str, limit: usize) -> Result<Option<Vec<u8>>> {
+        self.run(("read", "reading"), path, move |disk, path| read_start(disk, path, limit)).await
+    }
+
     async fn rename(&self, from: &str, to: &str) -> Result<Renamed> {
         let to = PathBuf::from(to);
         self.run(("rename", "renaming"), from, move |disk, from| {
@@ -106,6 +119,16 @@ impl FileStore for LocalStore {
         })
         .await
     }
+}
+
+/// `None` unless it is a regular file: a pipe or a device might never answer.
+pub fn read_start(disk: &dyn Disk, path: &Path, limit: usize) -> io::Result<Option<Vec<u8>>> {
+    let Some(found) = if_there(disk.metadata(path))?.filter(|found| found.kind == FileKind::File) else {
+        return Ok(None);
+    };
+    let mut bytes = Vec::new();
+    disk.open(path, Open::Read)?.read_at(0, limit.min(found.len as usize), &mut bytes)?;
+    Ok(Some(bytes))
 }
 
 fn folder_of(path: &Path) -> &Path {

@@ -3,7 +3,8 @@
 mod local;
 mod uri;
 
-pub use uri::{Uri, normalise};
+pub use local::read_start;
+pub use uri::{FileUrl, Uri, normalise};
 
 use flumen_core::Result;
 use flumen_core::component::Context;

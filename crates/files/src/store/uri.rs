@@ -1,9 +1,10 @@
-//! `hdfs.path`, resolved as Hadoop resolves it.
+//! `hdfs.path` and the URLs of schemas, resolved as Hadoop resolves them.
 
 use super::Location;
 use flumen_core::component::Launch;
 use flumen_core::settings::{Section, Value};
 use flumen_hdfs_client::Site;
+use std::fmt;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Uri {
@@ -18,24 +19,12 @@ impl Value for Uri {
     const EXPECTS: &'static str = "a folder, or an hdfs:// or file: URI";
 
     fn parse(text: &str, section: &Section) -> Result<Self, String> {
-        let site = || Site::load(&section.launch).map_err(|error| error.to_string());
-        let default_location = || match site()?.default_fs() {
-            Some(uri) => split(&uri).map(|split| split.0).map_err(|error| format!("in fs.defaultFS, {error}")),
-            None => Ok(None),
-        };
-        let (location, path) = split(text)?;
-        let location = match location {
-            None => default_location()?.unwrap_or(Location::Local),
-            Some(Location::Hdfs(authority)) if authority.is_empty() => default_location()?
-                .filter(|location| *location != Location::Local)
-                .ok_or("it names no NameNode, and neither does fs.defaultFS in core-site.xml")?,
-            Some(location) => location,
-        };
+        let (location, path) = locate(text, &section.launch)?;
         let base = match &location {
             _ if path.starts_with('/') => String::new(),
             _ if path.starts_with("%{") => return Err("a header cannot choose its beginning".into()),
             Location::Local => std::env::current_dir().map_err(|error| error.to_string())?.display().to_string(),
-            Location::Hdfs(_) => home(&site()?, &section.launch)?,
+            Location::Hdfs(_) => home(&section.launch)?,
         };
         let (fixed, rest) = match path.find('%') {
             Some(escape) => path.split_at(path[..escape].rfind('/').map_or(0, |slash| slash + 1)),
@@ -43,6 +32,70 @@ impl Value for Uri {
         };
         Ok(Self { location, fixed: normalise(&format!("{base}/{fixed}")), rest: rest.into() })
     }
+}
+
+/// One file or folder, given with its scheme.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FileUrl {
+    pub location: Location,
+    /// Absolute, without `..` or a slash at its end.
+    pub path: String,
+}
+
+impl Value for FileUrl {
+    const EXPECTS: &'static str = "a file: or hdfs:// URL";
+
+    fn parse(text: &str, section: &Section) -> Result<Self, String> {
+        Self::resolve(text, &section.launch)
+    }
+}
+
+impl FileUrl {
+    pub fn resolve(text: &str, launch: &Launch) -> Result<Self, String> {
+        split(text)?.0.ok_or("it has no scheme")?;
+        let (location, path) = locate(text, launch)?;
+        // Java decodes a file: URL, and Hadoop takes a path as it is.
+        let path = match location {
+            Location::Local => percent_encoding::percent_decode_str(path).decode_utf8_lossy(),
+            Location::Hdfs(_) => path.into(),
+        };
+        match path.contains(char::is_control) {
+            true => Err("it holds a control character".into()),
+            false => Ok(Self { location, path: normalise(&path).trim_end_matches('/').into() }),
+        }
+    }
+
+    pub fn is_within(&self, other: &Self) -> bool {
+        let below = self.path.strip_prefix(&other.path);
+        self.location == other.location && below.is_some_and(|below| below.is_empty() || below.starts_with('/'))
+    }
+}
+
+impl fmt::Display for FileUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.location, self.path)
+    }
+}
+
+/// The location, which may be that of `fs.defaultFS`, and the path.
+fn locate<'a>(text: &'a str, launch: &Launch) -> Result<(Location, &'a str), String> {
+    let default_location = || match site(launch)?.default_fs() {
+        Some(uri) => split(&uri).map(|split| split.0).map_err(|error| format!("in fs.defaultFS, {error}")),
+        None => Ok(None),
+    };
+    let (location, path) = split(text)?;
+    let location = match location {
+        None => default_location()?.unwrap_or(Location::Local),
+        Some(Location::Hdfs(authority)) if authority.is_empty() => default_location()?
+            .filter(|location| *location != Location::Local)
+            .ok_or("it names no NameNode, and neither does fs.defaultFS in core-site.xml")?,
+        Some(location) => location,
+    };
+    Ok((location, path))
+}
+
+fn site(launch: &Launch) -> Result<Site, String> {
+    Site::load(launch).map_err(|error| error.to_string())
 }
 
 /// The location, if there is a scheme, and the path.
@@ -64,8 +117,8 @@ fn split(text: &str) -> Result<(Option<Location>, &str), String> {
     }
 }
 
-fn home(site: &Site, launch: &Launch) -> Result<String, String> {
-    let homes = site.get("dfs.user.home.dir.prefix").unwrap_or("/user".into());
+fn home(launch: &Launch) -> Result<String, String> {
+    let homes = site(launch)?.get("dfs.user.home.dir.prefix").unwrap_or("/user".into());
     let named = launch.variables.get("HADOOP_USER_NAME").or(launch.properties.get("HADOOP_USER_NAME"));
     let user = named.cloned().map_or_else(whoami::username, Ok).map_err(|error| error.to_string())?;
     Ok(format!("{homes}/{user}"))

@@ -16,6 +16,8 @@ pub enum Call {
     Sync,
     Close,
     Recover,
+    Append,
+    Read,
     Rename,
     Delete,
 }
@@ -59,6 +61,10 @@ impl FaultyStore {
 
     pub fn files(&self) -> BTreeMap<String, String> {
         self.0.lock().files.iter().map(|(path, file)| (path.clone(), String::from_utf8_lossy(&file.0).into())).collect()
+    }
+
+    pub fn contents(&self) -> Vec<Vec<u8>> {
+        self.0.lock().files.values().map(|file| file.0.clone()).collect()
     }
 
     pub fn count(&self, call: Call) -> usize {
@@ -108,6 +114,19 @@ impl FileStore for FaultyStore {
             Some(bytes.len() as u64)
         })
         .await
+    }
+
+    async fn append(&self, path: &str, bytes: Bytes) -> Result<()> {
+        self.call(Call::Append, path, |state| {
+            let file = state.files.get_mut(path).unwrap();
+            file.0.extend(bytes);
+            file.1 = file.0.len();
+        })
+        .await
+    }
+
+    async fn read(&self, path: &str, limit: usize) -> Result<Option<Vec<u8>>> {
+        self.call(Call::Read, path, |state| Some(state.files.get(path)?.0.iter().copied().take(limit).collect())).await
     }
 
     async fn rename(&self, from: &str, to: &str) -> Result<Renamed> {

@@ -2,10 +2,12 @@
 
 mod faulty_store;
 mod folders;
+mod formats;
 mod local_store;
 mod paths;
 mod recovery;
 mod rolls;
+mod schemas;
 mod settings;
 
 use crate::commit::FileSink;
@@ -40,6 +42,8 @@ struct Rig {
 
 const UNLIMITED: &str = "hdfs.path=hdfs://nn/logs hdfs.filePrefix=f hdfs.fileType=DataStream hdfs.timeZone=UTC \
                          hdfs.rollInterval=0 hdfs.rollSize=0 hdfs.rollCount=0";
+
+const AVRO_BODIES: &str = "serializer=org.apache.flume.sink.hdfs.AvroEventSerializer$Builder";
 
 /// `key=value` pairs, parted by blanks.
 fn pairs(text: &str) -> impl Iterator<Item = (String, String)> {
@@ -149,7 +153,7 @@ async fn start(
 ) -> FileSink {
     let section = &mut section(keys);
     let layout = match section.is_set("sink.directory") {
-        true => FileRoll::read_checked(section).unwrap().layout(context),
+        true => FileRoll::read_checked(section).unwrap().layout(context).unwrap(),
         false => HdfsSink::read_checked(section).unwrap().layout(&context.launch).unwrap(),
     };
     let stores = Stores::new(context.clone(), Duration::MAX)

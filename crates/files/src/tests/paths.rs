@@ -1,5 +1,6 @@
 use super::*;
 use crate::path::{Router, folder_of};
+use flumen_core::batch::Edit;
 
 fn router(path: &str, keys: &str) -> Router {
     let path = ("hdfs.path".into(), format!("hdfs://nn/{path}"));
@@ -120,4 +121,31 @@ fn headers_cannot_leave_the_fixed_folder_or_make_an_impossible_name() {
     assert!(stem("%{k}", "", ".reserved/raw").is_err());
     assert!(stem("logs", "hdfs.filePrefix=%{k}", "../x").is_err());
     assert!(stem("logs", "hdfs.filePrefix=%{k}", &long[..230]).is_err());
+}
+
+#[test]
+fn interleaved_folders_cost_no_allocation_for_each_event_and_times_as_numbers_route_as_text_does() {
+    let keys: Vec<_> = pairs(UNLIMITED).chain(pairs("hdfs.path=hdfs://nn/%{protocol}/%Y%m%d/%H")).collect();
+    let router = HdfsSink::read_checked(&mut section(&keys)).unwrap().layout(&Default::default()).unwrap().router;
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut times: Vec<_> = (0..50_000).map(|_| START_MS + random.i64(0..3_600_000)).collect();
+    times[100] = i64::MAX;
+    let input = Batch::from_bodies((0..times.len()).map(|event| event.to_string()));
+    let (mut edit, mut headers) = (Edit::new(&input), EventHeaders::default());
+    for (event, time) in times.iter().enumerate() {
+        let protocol = random.choice(["http", "dns", "sip"]).unwrap();
+        edit.keep(event);
+        edit.set_header("protocol", protocol);
+        headers.push([("protocol", protocol), ("timestamp", &time.to_string())]);
+    }
+    let batches = [edit.finish().with_number_header("timestamp", times), input.with_event_headers(headers)];
+
+    let [from_numbers, from_text] = batches.map(|batch| {
+        let (mut shares, mut aside) = (Vec::new(), SetAside::default());
+        let counted = allocation_counter::measure(|| shares = router.route(&[batch], 0, &mut aside));
+        assert!(counted.count_total < 500, "{counted:?}");
+        assert_eq!((shares.len(), aside.batches[0].0.lines(0..aside.batches[0].0.len())), (6, "100\n".into()));
+        Vec::from_iter(shares.into_iter().map(|share| (share.stem, share.events.0[0].1.clone())))
+    });
+    assert!(from_numbers == from_text);
 }

@@ -158,8 +158,9 @@ async fn random_faults_and_crashes_leave_each_event_once_and_in_order() {
     for seed in 0..300 {
         let mut random = fastrand::Rng::with_seed(seed);
         let in_use = if seed % 3 == 0 { NO_IN_USE_NAME } else { "" };
-        let mut rig =
-            Rig::new(&format!("hdfs.path=hdfs://nn/%{{k}} hdfs.rollCount=7 hdfs.rollInterval=3 {in_use}")).await;
+        let codec = if seed % 2 == 0 { formats::GZIP } else { "" };
+        let keys = format!("hdfs.path=hdfs://nn/%{{k}} hdfs.rollCount=7 hdfs.rollInterval=3 {in_use} {codec}");
+        let mut rig = Rig::new(&keys).await;
         rig.store.fail_at_random(seed);
         let events: Vec<_> = (0..200).map(|n| (["a", "b", "c"][random.usize(..3)], n.to_string())).collect();
         let events: Vec<_> = events.iter().map(|(key, body)| (*key, &**body)).collect();
@@ -202,6 +203,12 @@ async fn random_faults_and_crashes_leave_each_event_once_and_in_order() {
         let mut expected = events.clone();
         expected.sort_by_key(|event| event.0);
         let expected: String = expected.iter().flat_map(|event| [event.1, "\n"]).collect();
-        assert_eq!(rig.stop().await.concat(), expected, "seed {seed}");
+        let mut files = rig.stop().await;
+        if !codec.is_empty() {
+            // A create in place whose reply was lost leaves an empty file, which may be another agent's.
+            let contents = rig.store.contents().into_iter().filter(|file| in_use.is_empty() || !file.is_empty());
+            files = contents.map(|file| formats::gunzip(&file)).collect();
+        }
+        assert_eq!(files.concat(), expected, "seed {seed}");
     }
 }

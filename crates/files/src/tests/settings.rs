@@ -12,10 +12,19 @@ fn problems<S: Settings>(keys: &str) -> Vec<(Severity, String)> {
 fn each_mistake_names_its_key_and_cause() {
     assert_eq!(problems::<HdfsSink>(&format!("{UNLIMITED} hdfs.writeFormat=Text hdfs.roundValue=99")), []);
     for (keys, severity, words) in [
-        ("hdfs.fileType=CompressedStream", Error, "does not write a CompressedStream"),
-        ("hdfs.codeC=gzip", Error, "compressed files"),
-        ("serializer=avro_event", Error, "Avro"),
-        ("serializer=org.apache.flume.sink.hdfs.AvroEventSerializer$Builder", Error, "Avro"),
+        ("hdfs.fileType=CompressedStream", Error, "needs hdfs.codeC"),
+        ("hdfs.codeC=gzip", Error, "a DataStream is not compressed"),
+        ("hdfs.codeC=rar hdfs.fileType=CompressedStream", Error, "must be gzip, snappy"),
+        ("hdfs.codeC=lzop hdfs.fileType=SequenceFile", Error, "cannot read"),
+        ("hdfs.writeFormat=com.example.Mine hdfs.fileType=SequenceFile", Error, "Writable or Text"),
+        ("serializer=com.example.Mine", Error, "must be text"),
+        ("serializer=com.example.Mine hdfs.fileType=SequenceFile", Warning, "is not used"),
+        ("serializer.compressionCodec=Snappy serializer=avro_event", Warning, "using null"),
+        ("serializer.syncIntervalBytes=31 serializer=avro_event", Error, "from 32"),
+        (&format!("serializer.schemaURL=http://localhost/a {AVRO_BODIES}"), Error, "the http file system"),
+        (&format!("serializer.schemaURL=/a.avsc {AVRO_BODIES}"), Error, "no scheme"),
+        (&format!("serializer.schemaURL=file:///none/a.avsc {AVRO_BODIES}"), Warning, "names no file"),
+        (&format!("serializer.schemaURL=file://{} {AVRO_BODIES}", env!("CARGO_MANIFEST_PATH")), Error, "not JSON"),
         ("hdfs.kerberosPrincipal=flume", Error, "Kerberos"),
         ("hdfs.path=s3a://bucket/logs", Error, "the s3a file system"),
         ("hdfs.path=file://tmp/logs", Error, "file:///"),
@@ -40,10 +49,10 @@ fn each_mistake_names_its_key_and_cause() {
 }
 
 #[test]
-fn flumes_defaults_draw_an_error_for_the_format_and_warnings_for_tiny_files() {
+fn flumes_defaults_draw_warnings_for_the_format_and_for_tiny_files() {
     let found = problems::<HdfsSink>("hdfs.path=/logs");
-    assert_eq!(found.iter().map(|problem| problem.0).collect::<Vec<_>>(), [Error, Warning, Warning]);
-    assert!(found[0].1.contains("SequenceFile, which is Flume's default") && found[1].1.contains("tiny"));
+    assert_eq!(found.iter().map(|problem| problem.0).collect::<Vec<_>>(), [Warning; 3]);
+    assert!(found[0].1.contains("SequenceFile") && found[1].1.contains("tiny"));
 }
 
 #[test]
@@ -71,6 +80,6 @@ fn a_path_is_resolved_as_hadoop_resolves_it() {
 fn file_roll_takes_any_folder_and_refuses_an_unknown_format() {
     assert_eq!(problems::<FileRoll>("sink.directory=../out"), []);
     assert_eq!(problems::<FileRoll>("sink.directory=/out/%Y")[0].0, Warning);
-    assert_eq!(problems::<FileRoll>("sink.directory=/out sink.serializer=avro_event")[0].0, Error);
+    assert_eq!(problems::<FileRoll>("sink.directory=/out sink.serializer=json")[0].0, Error);
     assert_eq!(problems::<FileRoll>("sink.directory=/out sink.pathManager.prefix=../x")[0].0, Error);
 }

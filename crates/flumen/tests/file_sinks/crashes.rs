@@ -42,7 +42,7 @@ fn a_restart_finishes_our_files_where_the_old_configuration_put_them_and_no_othe
     let dir = tempfile::tempdir().unwrap();
     let out = dir.path().join("out");
     fs::write(dir.path().join("a.log"), "line\n").unwrap();
-    let config = |sink| config(dir.path(), &[("a", "")], &[sink], &out);
+    let config = |sink: &str| config(dir.path(), &[("a", "")], &[sink], &out);
     let mut agent = flumen(&config("hdfs.path=OUT/old")).start();
     agent.wait_for_metric("SINK.k0", "EventDrainSuccessCount", 1);
     agent.kill();

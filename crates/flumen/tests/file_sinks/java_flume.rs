@@ -61,10 +61,6 @@ fn escapes_names_and_rolls_match() {
     assert_eq!(ours, theirs);
 }
 
-fn data_files(out: &Path) -> impl Iterator<Item = std::path::PathBuf> {
-    files_under(out).into_iter().filter(|file| file.extension().is_none_or(|extension| extension != "crc"))
-}
-
 /// The contents by path. A time in a file's name is replaced by its digits' count and its distance from the first in
 /// the folder.
 fn outcome(out: &Path) -> BTreeMap<String, String> {

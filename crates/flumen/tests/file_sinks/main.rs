@@ -1,6 +1,7 @@
 //! The hdfs and file_roll sinks of the real binary, on the local disk.
 
 mod crashes;
+mod formats;
 mod java_flume;
 
 use flumen_testkit::{Agent, AgentOptions, files_under, read_folder};
@@ -14,7 +15,7 @@ fn flumen(config: &str) -> AgentOptions {
 
 /// Tails `<name>.log` for each input, and writes all events through each sink into `out`.
 /// An input has headers and a sink has keys, as `key=value` pairs parted by semicolons.
-fn config(dir: &Path, inputs: &[(&str, &str)], sinks: &[&str], out: &Path) -> String {
+fn config(dir: &Path, inputs: &[(&str, &str)], sinks: &[impl AsRef<str>], out: &Path) -> String {
     let names = |letter: char| (0..sinks.len()).map(|n| format!("{letter}{n} ")).collect::<String>();
     let groups: Vec<_> = inputs.iter().map(|input| input.0).collect();
     let mut config = format!(
@@ -32,8 +33,8 @@ fn config(dir: &Path, inputs: &[(&str, &str)], sinks: &[&str], out: &Path) -> St
         add("sources.r1.filegroups".into(), &format!("{name}={}/{name}.log", dir.display()));
         add(format!("sources.r1.headers.{name}"), headers);
     }
-    for (n, keys) in sinks.iter().enumerate() {
-        add(format!("channels.c{n}"), "type=memory; capacity=10000");
+    for (n, keys) in sinks.iter().map(AsRef::as_ref).enumerate() {
+        add(format!("channels.c{n}"), "type=memory; capacity=100000; transactionCapacity=1000");
         let defaults = match keys.contains("hdfs.path") {
             true => "type=hdfs; hdfs.fileType=DataStream; hdfs.rollCount=0; hdfs.rollSize=0; hdfs.rollInterval=0",
             false => "type=file_roll",
@@ -50,6 +51,11 @@ fn text_under(folder: impl AsRef<Path>) -> String {
     let mut text = Vec::new();
     read_folder(folder, &mut text);
     String::from_utf8(text).unwrap()
+}
+
+/// Without the checksums that Hadoop keeps beside local files.
+fn data_files(folder: &Path) -> impl Iterator<Item = std::path::PathBuf> + use<> {
+    files_under(folder).into_iter().filter(|file| file.extension().is_none_or(|extension| extension != "crc"))
 }
 
 fn has_file_in_use(folder: &Path) -> bool {

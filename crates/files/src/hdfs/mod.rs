@@ -1,13 +1,17 @@
 //! The `hdfs` sink.
 
+mod format;
+
 use crate::commit::{FileSink, Layout, Rolling};
 use crate::path::{Calendar, InUse, Namer, Naming, Rounding, Router, Template, Unit, Zone};
-use crate::serializer::{Format, Serializer};
-use crate::store::{Location, Stores, Uri};
+use crate::serializer::{IfUsed, Serializer, SerializerKeys};
+use crate::store::{FileUrl, Location, Stores, Uri};
 use async_trait::async_trait;
 use flumen_core::component::{Context, Describe, Launch, Notebook, Sink, SinkPromise, SinkSettings};
-use flumen_core::settings::{Check, Millis, Seconds, Section, Value};
+use flumen_core::settings::{Check, Commas, Lenient, Millis, Seconds, Section};
 use flumen_core::{Error, Result, settings};
+use flumen_formats::{WriteFormat, avro};
+use format::{CodecChoice, FileType};
 use rustix::process::{Resource, getrlimit};
 use std::num::NonZeroU64;
 use std::sync::Arc;
@@ -21,7 +25,7 @@ settings! {
         path: Uri = "hdfs.path",
         /// The start of each file's name. It may hold escapes and slashes.
         file_prefix: String = "hdfs.filePrefix" or "FlumeData",
-        /// The end of each file's name. No dot is added.
+        /// The end of each file's name. No dot is added. Without it, the codec's extension.
         file_suffix: Option<String> = "hdfs.fileSuffix",
         /// Stands before a file's name until it is finished.
         in_use_prefix: Option<String> = "hdfs.inUsePrefix",
@@ -41,12 +45,26 @@ settings! {
         max_open_files: NonZeroU64 = "hdfs.maxOpenFiles" or "5000",
         /// Only compared with the channel's `transactionCapacity`: a write takes whatever is there.
         batch_size: NonZeroU64 = "hdfs.batchSize" or "100",
-        /// Must be set to `DataStream`: flumen does not write the other two.
+        /// A `DataStream` holds what the serializer writes, and a `CompressedStream` holds that compressed.
         file_type: FileType = "hdfs.fileType" or "SequenceFile",
-        /// `text` writes each body. `header_and_text` puts `{name=value, ...}` and a space before it.
-        serializer: Serializer = "serializer" or "text",
-        /// Write a line feed after each event.
+        /// Compresses a CompressedStream, or the blocks of a SequenceFile.
+        codec: Option<CodecChoice> = "hdfs.codeC",
+        /// The class of a SequenceFile's values: `BytesWritable` or `Text`.
+        write_format: IfUsed<WriteFormat> = "hdfs.writeFormat" or "Writable",
+        /// `text` writes each body, and `header_and_text` puts `{name=value, ...}` and a space before it. `avro_event`
+        /// writes Avro records of headers and body. The class takes bodies that are Avro data already.
+        serializer: IfUsed<Serializer> = "serializer" or "text",
+        /// In text, write a line feed after each event.
         append_newline: bool = "serializer.appendNewline" or "true",
+        /// Compresses the blocks of an Avro file.
+        avro_codec: Lenient<avro::Codec> = "serializer.compressionCodec" or "null",
+        /// The most bytes in a block of an Avro file, before compression, unless it is one event.
+        sync_interval: u64 = "serializer.syncIntervalBytes" or "2048000",
+        /// The Avro schema of bodies whose headers give none.
+        schema_url: Option<IfUsed<FileUrl>> = "serializer.schemaURL",
+        /// The files and folders that the header `flume.avro.schema.url` may name, besides `schemaURL` and
+        /// the cluster of `hdfs.path`.
+        allowed_urls: Option<Commas<FileUrl>> = "serializer.allowedSchemaURLs",
         /// Round the time down for every escape but `%t`.
         round: bool = "hdfs.round" or "false",
         /// `second`, `minute` or `hour`.
@@ -61,8 +79,7 @@ settings! {
         call_timeout: Millis = "hdfs.callTimeout" or "30000",
     }
     unneeded {
-        "hdfs.writeFormat" => "only a SequenceFile has one",
-        "writeFormat.*" => "only a SequenceFile has one",
+        "writeFormat.*" => "Writable and Text have no settings",
         "hdfs.minBlockReplicas" => "too few replicas never roll a file",
         "hdfs.closeTries" => "a file is recovered and renamed however many tries that takes",
         "hdfs.retryInterval" => "tries are at most five seconds apart",
@@ -71,36 +88,16 @@ settings! {
         "hdfs.useRawLocalFileSystem" => "no .crc files are written",
     }
     unsupported {
-        "hdfs.codeC" => "compressed files",
         "hdfs.kerberosPrincipal" => "Kerberos",
         "hdfs.kerberosKeytab" => "Kerberos",
         "hdfs.proxyUser" => "proxy users",
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum FileType {
-    DataStream,
-    CompressedStream,
-    SequenceFile,
-}
-
-impl Value for FileType {
-    const EXPECTS: &'static str = "DataStream, CompressedStream or SequenceFile";
-
-    fn parse(text: &str, _: &Section) -> Result<Self, String> {
-        match text.to_ascii_lowercase().as_str() {
-            "datastream" => Ok(Self::DataStream),
-            "compressedstream" => Ok(Self::CompressedStream),
-            "sequencefile" => Ok(Self::SequenceFile),
-            _ => Err(String::new()),
-        }
-    }
-}
-
 impl HdfsSink {
     pub(crate) fn layout(&self, launch: &Launch) -> Result<Layout, String> {
-        let suffix = self.file_suffix.clone().unwrap_or_default();
+        let (format, schemas) = self.format().map_err(|mistake| mistake.1)?;
+        let suffix = self.file_suffix.as_deref().unwrap_or(self.extension()).to_owned();
         let in_use = InUse {
             prefix: self.in_use_prefix.clone().unwrap_or_default(),
             suffix: if self.empty_in_use_suffix { String::new() } else { self.in_use_suffix.clone() },
@@ -120,7 +117,8 @@ impl HdfsSink {
             },
             namer: Namer::new(Naming::Counter, suffix),
             in_use: (marks > 0).then_some(in_use),
-            format: Format { serializer: self.serializer, append_newline: self.append_newline },
+            format,
+            schemas,
             rolling: Rolling {
                 events: limit(self.roll_count),
                 body_bytes: limit(self.roll_size),
@@ -130,6 +128,18 @@ impl HdfsSink {
             },
             max_open_files: self.max_open_files.get().min(descriptors.div_ceil(2)) as usize,
         })
+    }
+
+    fn serializer_keys(&self) -> SerializerKeys<'_> {
+        SerializerKeys {
+            key: "serializer",
+            serializer: &self.serializer,
+            append_newline: self.append_newline,
+            codec: self.avro_codec.0,
+            sync_interval: self.sync_interval,
+            schema_url: &self.schema_url,
+            allowed_urls: &self.allowed_urls,
+        }
     }
 
     fn folder(&self) -> Result<Template, String> {
@@ -181,11 +191,7 @@ impl HdfsSink {
 
 impl Check for HdfsSink {
     fn check(&self, section: &mut Section) {
-        if self.file_type != FileType::DataStream {
-            let default = if section.is_set("hdfs.fileType") { "" } else { ", which is Flume's default" };
-            let message = format!("flumen does not write a {:?}{default}", self.file_type);
-            section.error("hdfs.fileType", message, "set hdfs.fileType = DataStream for plain text");
-        }
+        self.check_format(section);
         self.check_names(section);
         self.check_rounding(section);
         for (key, limit) in [("hdfs.rollCount", "10 events"), ("hdfs.rollSize", "1,024 bytes")] {

@@ -1,0 +1,72 @@
+//! Walks over a datum in Avro's binary encoding, to see whether it fits its schema.
+
+use super::schema::Type;
+use serde::de::DeserializeOwned;
+use std::num::NonZeroI64;
+
+/// Types within types. Only a record that holds itself can go deeper than its schema's JSON may.
+const MAX_DEPTH: usize = 512;
+/// Nulls take no bytes, so a few bytes can claim any number of them.
+const STEPS_PER_BYTE: usize = 64;
+
+pub fn is_one(types: &[Type], root: usize, body: &[u8]) -> bool {
+    let mut walk = Walk { types, rest: body, steps_left: types.len() + STEPS_PER_BYTE * (body.len() + 64) };
+    walk.value(root, 0).is_some() && walk.rest.is_empty()
+}
+
+struct Walk<'a> {
+    types: &'a [Type],
+    rest: &'a [u8],
+    steps_left: usize,
+}
+
+impl Walk<'_> {
+    fn value(&mut self, index: usize, depth: usize) -> Option<()> {
+        self.steps_left = self.steps_left.checked_sub(1).filter(|_| depth < MAX_DEPTH)?;
+        match &self.types[index] {
+            Type::Fixed(length) => self.skip(*length),
+            Type::Int => self.number::<i32>().map(drop),
+            Type::Long => self.number::<i64>().map(drop),
+            Type::Bytes => self.sized(),
+            Type::Enum(symbols) => (self.index()? < *symbols).then_some(()),
+            Type::Array(items) => self.blocks(|walk| walk.value(*items, depth + 1)),
+            Type::Map(values) => self.blocks(|walk| walk.sized().and_then(|()| walk.value(*values, depth + 1))),
+            Type::Union(branches) => branches.get(self.index()?).and_then(|&branch| self.value(branch, depth + 1)),
+            Type::Record(fields) => fields.iter().try_for_each(|&field| self.value(field, depth + 1)),
+        }
+    }
+
+    fn blocks(&mut self, item: impl Fn(&mut Self) -> Option<()>) -> Option<()> {
+        while let Some(count) = NonZeroI64::new(self.number()?) {
+            // A negative count is followed by the block's length, by which a reader may skip it.
+            let end = if count.is_negative() {
+                Some(self.index().and_then(|it| self.rest.len().checked_sub(it))?)
+            } else {
+                None
+            };
+            (0..count.unsigned_abs().get()).try_for_each(|_| item(self))?;
+            if end.is_some_and(|end| end != self.rest.len()) {
+                return None;
+            }
+        }
+        Some(())
+    }
+
+    fn sized(&mut self) -> Option<()> {
+        self.index().and_then(|length| self.skip(length))
+    }
+
+    fn skip(&mut self, length: usize) -> Option<()> {
+        self.rest.split_off(..length).map(drop)
+    }
+
+    fn index(&mut self) -> Option<usize> {
+        self.number::<i32>()?.try_into().ok()
+    }
+
+    fn number<T: DeserializeOwned>(&mut self) -> Option<T> {
+        let (number, rest) = postcard::take_from_bytes(self.rest).ok()?;
+        self.rest = rest;
+        Some(number)
+    }
+}

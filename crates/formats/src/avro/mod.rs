@@ -1,0 +1,128 @@
+//! Avro's object container files.
+
+mod datum;
+mod schema;
+
+pub use schema::{MAX_SCHEMA_BYTES, Schema};
+
+use crate::SyncMarker;
+use crate::codec::raw::{self, Wrapper};
+use crate::encoder::trimmed;
+use bytes::{BufMut, Bytes};
+use flumen_core::Batch;
+use flumen_core::settings::{Section, Value};
+
+const EVENT_SCHEMA: &str = concat!(
+    r#"{"type":"record","name":"Event","fields":[{"name":"headers","type":{"type":"map","values":"string"}},"#,
+    r#"{"name":"body","type":"bytes"}]}"#
+);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Container {
+    pub datum: Datum,
+    pub codec: Codec,
+    /// Before compression.
+    pub block_bytes: usize,
+}
+
+/// What an event becomes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Datum {
+    /// A record of its headers and body.
+    Event,
+    /// Its body, which is encoded already.
+    Body,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Codec {
+    Null,
+    Deflate,
+    Snappy,
+    Bzip2,
+    Xz,
+    Zstd,
+}
+
+const NAMES: [(Codec, &str); 6] = [
+    (Codec::Null, "null"),
+    (Codec::Deflate, "deflate"),
+    (Codec::Snappy, "snappy"),
+    (Codec::Bzip2, "bzip2"),
+    (Codec::Xz, "xz"),
+    (Codec::Zstd, "zstandard"),
+];
+
+impl Value for Codec {
+    const EXPECTS: &'static str = "null, deflate, snappy, bzip2, xz or zstandard";
+
+    fn parse(text: &str, _: &Section) -> Result<Self, String> {
+        NAMES.iter().find(|(_, name)| *name == text).map(|found| found.0).ok_or_else(String::new)
+    }
+}
+
+impl Datum {
+    pub(crate) fn put(self, batch: &Batch, event: usize, out: &mut Vec<u8>) {
+        match self {
+            Self::Body => out.put_slice(batch.body(event)),
+            Self::Event => {
+                put_map(batch.headers(event).count(), batch.headers(event), out);
+                put_sized(batch.body(event), out);
+            }
+        }
+    }
+}
+
+impl Container {
+    pub(crate) fn header(self, schema: Option<&Schema>, marker: &SyncMarker) -> Vec<u8> {
+        let codec = NAMES.iter().find(|(codec, _)| *codec == self.codec).expect("each codec has a name").1;
+        let mut out = b"Obj\x01".to_vec();
+        put_map(2, [("avro.schema", schema.map_or(EVENT_SCHEMA, Schema::text)), ("avro.codec", codec)], &mut out);
+        out.put_slice(marker);
+        out
+    }
+
+    /// What comes `before` the block, and then the block.
+    pub(crate) fn block(self, mut before: Vec<u8>, records: Bytes, count: usize, marker: &SyncMarker) -> Vec<Bytes> {
+        let data = self.codec.compress(records);
+        put_long(count, &mut before);
+        put_long(data.len(), &mut before);
+        vec![before.into(), data, Bytes::copy_from_slice(marker)]
+    }
+}
+
+impl Codec {
+    fn compress(self, plain: Bytes) -> Bytes {
+        let mut out = Vec::new();
+        match self {
+            Self::Null => return plain,
+            Self::Deflate => raw::deflate(Wrapper::None, &plain, &mut out),
+            Self::Snappy => {
+                raw::snappy(&plain, &mut out);
+                out.put_u32(libdeflater::crc32(&plain));
+            }
+            Self::Bzip2 => raw::bzip2(&plain, &mut out),
+            Self::Xz => raw::xz(&plain, &mut out),
+            Self::Zstd => raw::zstd(&plain, &mut out),
+        }
+        trimmed(out)
+    }
+}
+
+fn put_map<'a>(count: usize, pairs: impl IntoIterator<Item = (&'a str, &'a str)>, out: &mut Vec<u8>) {
+    if count > 0 {
+        put_long(count, out);
+        pairs.into_iter().flat_map(<[&str; 2]>::from).for_each(|text| put_sized(text.as_bytes(), out));
+    }
+    out.push(0);
+}
+
+fn put_sized(bytes: &[u8], out: &mut Vec<u8>) {
+    put_long(bytes.len(), out);
+    out.put_slice(bytes);
+}
+
+/// Postcard encodes signed numbers exactly as Avro does.
+fn put_long(number: usize, out: &mut Vec<u8>) {
+    postcard::to_io(&(number as i64), out).expect("writing to memory");
+}
