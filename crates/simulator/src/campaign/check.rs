@@ -2,9 +2,11 @@
 
 use super::observer::complain;
 use crate::Host;
+use flate2::read::MultiGzDecoder;
 use flumen_core::env::FileKind;
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
+use std::io::Read;
 use std::ops::AddAssign;
 use std::path::{Path, PathBuf};
 
@@ -46,6 +48,8 @@ struct Output {
     host: String,
     path: PathBuf,
     contents: Vec<u8>,
+    /// The contents, decompressed. It ends in a torn line where they do not decompress.
+    text: Vec<u8>,
 }
 
 impl Written {
@@ -142,7 +146,8 @@ impl Destination {
                         folders.push(path);
                     } else {
                         let contents = disk.read(&path).expect("it was just listed");
-                        outputs.push(Output { host: host.name().into(), path, contents });
+                        let text = text_of(&path, &contents);
+                        outputs.push(Output { host: host.name().into(), path, contents, text });
                     }
                 }
             }
@@ -151,14 +156,25 @@ impl Destination {
     }
 }
 
+fn text_of(path: &Path, contents: &[u8]) -> Vec<u8> {
+    if !path.to_string_lossy().contains(".gz") {
+        return contents.into();
+    }
+    let mut text = Vec::new();
+    if let Err(error) = MultiGzDecoder::new(contents).read_to_end(&mut text) {
+        text.extend(format!("gzip: {error}").bytes());
+    }
+    text
+}
+
 fn numbers_in(name: &str) -> Vec<u64> {
     name.split(|letter: char| !letter.is_ascii_digit()).filter_map(|digits| digits.parse().ok()).collect()
 }
 
 impl Output {
     fn lines(&self) -> impl Iterator<Item = &[u8]> {
-        let ends = memchr::memchr_iter(b'\n', &self.contents).map(|newline| newline + 1).chain([self.contents.len()]);
-        let lines = ends.scan(0, |start, end| Some(&self.contents[std::mem::replace(start, end)..end]));
+        let ends = memchr::memchr_iter(b'\n', &self.text).map(|newline| newline + 1).chain([self.text.len()]);
+        let lines = ends.scan(0, |start, end| Some(&self.text[std::mem::replace(start, end)..end]));
         lines.filter(|line| !line.is_empty())
     }
 }

@@ -95,7 +95,11 @@ impl Properties {
         }
         let below = if files == Files::HdfsByLog { "/%{log}" } else { ["", "/%Y%m%d", "/%{log}"][rng.usize(..3)] };
         self.set(&name, &[("type", &"hdfs"), ("hdfs.path", &format!("file://{folder}{below}"))]);
-        self.set(&name, &[("hdfs.fileType", &"DataStream"), ("hdfs.useLocalTimeStamp", &true)]);
+        self.set(&name, &[("hdfs.useLocalTimeStamp", &true)]);
+        match rng.u8(..3) {
+            0 => self.set(&name, &[("hdfs.fileType", &"CompressedStream"), ("hdfs.codeC", &"gzip")]),
+            _ => self.set(&name, &[("hdfs.fileType", &"DataStream")]),
+        }
         self.set(&name, &[("hdfs.timeZone", &"UTC"), ("hdfs.rollInterval", &interval)]);
         self.set(&name, &[("hdfs.rollSize", &[0, 1500, 6000][rng.usize(..3)])]);
         self.set(&name, &[("hdfs.rollCount", &[0, 0, 25][rng.usize(..3)])]);
@@ -108,6 +112,12 @@ impl Properties {
         let (name, codec) = (self.add("sinks", "k"), ["none", "deflate"][self.rng.usize(..2)]);
         self.set(&name, &[("type", &"avro"), ("channel", &channel), ("hostname", &host), ("port", &PORT)]);
         self.set(&name, &[("compression-type", &codec), ("request-timeout", &2000), ("connect-timeout", &2000)]);
+        self
+    }
+
+    /// Sets keys of the source.
+    pub fn with_source_keys(mut self, keys: &[(&str, &dyn Display)]) -> Self {
+        self.set("sources.r1", keys);
         self
     }
 
