@@ -164,6 +164,8 @@ mod tests {
     fn counts_since_1970_may_be_numbers_or_strings_with_fractions() {
         let bodies = [r#"{"ts":1798767000}"#, r#"{"ts":1798767000000}"#, r#"{"ts":"1798767000.2509"}"#, r#"{"ts":-1}"#];
         assert_eq!(times("field = ts\n format = epochSeconds", &bodies), [Some(0), None, Some(250), None]);
+        let either = "field = ts\n format = epochSeconds\n format.2 = epochMillis";
+        assert_eq!(times(either, &bodies), [Some(0), Some(0), Some(250), None]);
         assert_eq!(times("format = epochMillis", &["1798767000001", "", "1e3"]), [Some(1), None, None]);
         assert_eq!(times("format = epochNanos", &["1798767000001999999"]), [Some(1)]);
     }

@@ -102,7 +102,7 @@ fn row(format: &Delimited, lines: &[&str]) -> Result<(Vec<String>, usize), &'sta
             Ok(()) => {
                 let cell = |column| {
                     let value = String::from_utf8_lossy(format.value(&text.as_bytes()[column], &mut scratch));
-                    value.trim_matches(|it: char| it.is_whitespace() || it == '\u{feff}').into()
+                    value.trim_matches(|it: char| it.is_whitespace() || matches!(it, '\0' | '\u{feff}')).into()
                 };
                 return Ok((columns.into_iter().map(cell).collect(), taken));
             }
