@@ -48,7 +48,7 @@ struct Lost {
     records: Range<u64>,
     events: Option<u64>,
     /// The file with a copy of the bad bytes, if there are any.
-    copy: Option<PathBuf>,
+    copy: Option<io::Result<PathBuf>>,
 }
 
 impl Reader {
@@ -151,9 +151,12 @@ impl Reader {
             queue.stats.add(DAMAGED_BATCHES, batches);
             queue.stats.add(DAMAGED_EVENTS, events.unwrap_or(0));
             let events = events.map_or("an unknown number of".into(), |events| events.to_string());
-            let fate = copy.map_or("are missing from the log".into(), |copy| {
-                format!("are damaged, and set aside in {}", copy.display())
-            });
+            let fate = match copy {
+                None => "are missing from the log".into(),
+                Some(Ok(copy)) => format!("are damaged, and set aside in {}", copy.display()),
+                // Draining is what frees a full disk, so it cannot wait for the copy.
+                Some(Err(error)) => format!("are damaged, and no copy could be kept ({error})"),
+            };
             log::error!(target: queue.stats.label(), "{batches} batches with {events} events {fate}; the rest flows on");
             queue.record(Change::GivenUp { records });
         }
@@ -201,7 +204,7 @@ impl Found {
             };
             let next = good.as_ref().map_or(end, |(head, _)| head.id.number);
             let bad = bad.take().filter(|_| finished.next_missing(self.reached) < next);
-            let copy = bad.map(|bad| set_aside(disk, &scanner, bad, damaged_folder)).transpose()?;
+            let copy = bad.map(|bad| set_aside(disk, &scanner, bad, damaged_folder));
             self.lose_up_to(next, good.as_ref().map(|(head, _)| head.events_before), copy, finished);
             if let Some((head, packed)) = good.filter(|(head, _)| head.id.number == self.reached) {
                 (self.reached, self.events_reached) = (self.reached + 1, Some(head.events_after()));
@@ -213,7 +216,7 @@ impl Found {
     }
 
     /// Moves on to `record`, before which the log has so many `events`.
-    fn lose_up_to(&mut self, record: u64, events: Option<u64>, copy: Option<PathBuf>, finished: &Ranges) {
+    fn lose_up_to(&mut self, record: u64, events: Option<u64>, copy: Option<io::Result<PathBuf>>, finished: &Ranges) {
         if record <= self.reached {
             return;
         }

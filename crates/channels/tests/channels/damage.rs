@@ -110,3 +110,21 @@ async fn an_older_ledger_loses_nothing_and_cuts_no_file() {
     open.put(4..6).await;
     assert_eq!(numbers(&take(&open.sinks[0], 3).await), [3, 4, 5]);
 }
+
+#[tokio::test]
+async fn a_damaged_record_that_cannot_be_copied_blocks_nothing() {
+    let site = Site::new(Kind::File);
+    let open = site.open().await;
+    open.put(0..3).await;
+    open.kill().await;
+    let segment = site.segments("data").remove(0);
+    let mut bytes = fs::read(&segment).unwrap();
+    let middle = bytes.len() / 2;
+    bytes[middle] ^= 1;
+    fs::write(&segment, bytes).unwrap();
+    fs::write(site.path("data/damaged"), "not a folder").unwrap();
+
+    let open = site.open().await;
+    assert_eq!(numbers(&take(&open.sinks[0], 2).await), [0, 2]);
+    assert_eq!(open.metric("DamagedBatchCount"), 1);
+}
