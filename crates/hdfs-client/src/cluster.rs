@@ -1,12 +1,14 @@
 //! A cluster as a store of files.
 
-use crate::datanode::DataNodes;
+use crate::datanode::{DataNodes, read_block};
 use crate::file::Writer;
 use crate::lease::{Lease, Leases};
-use crate::messages::{Create, Delete, Empty, FileStatus, FlagReply, Permission, Rename, StatusReply};
+use crate::messages::{Append, AppendReply, Create, Delete, Empty, FileStatus, FlagReply, GetBlockLocations};
+use crate::messages::{LocationsReply, Permission, Rename, StatusReply};
 use crate::namenode::{Failure, NameService};
 use crate::settings::Settings;
 use async_trait::async_trait;
+use bytes::Bytes;
 use flumen_core::stats::Stats;
 use flumen_core::store::{FileStore, OpenFile, Renamed};
 use flumen_core::{Doing, Error, ErrorKind, Result};
@@ -14,6 +16,8 @@ use std::sync::Arc;
 use tokio::sync::oneshot;
 
 const CREATE_WITHOUT_OVERWRITE: u32 = 1;
+/// A block of its own is written like any other, and leaves the recovered one untouched.
+const APPEND_IN_NEW_BLOCK: u32 = 0x04 | 0x20;
 const FILE_PERMISSION: u32 = 0o666;
 
 #[derive(Clone)]
@@ -33,7 +37,7 @@ impl FileStore for Cluster {
         // With its first block the file meets the space quota and the DataNodes, while it can still be taken back.
         let mut writer = Writer::new(self.clone(), lease, status.id());
         let opened = match unsupported(&status) {
-            Some(feature) => Err(Error::new(ErrorKind::Folder, format_args!("{feature}, which is not supported yet"))),
+            Some(feature) => Err(not_supported(feature)),
             None => writer.open_block().await,
         };
         if let Err(error) = opened {
@@ -45,6 +49,37 @@ impl FileStore for Cluster {
 
     async fn recover(&self, path: &str, length: u64) -> Result<Option<u64>> {
         crate::recovery::recover(self, path, length).await.doing(|| format!("cannot recover {path}"))
+    }
+
+    async fn append(&self, path: &str, bytes: Bytes) -> Result<()> {
+        let appending = || format!("cannot append to {path}");
+        let lease = self.leases.take(path, &self.names)?.ok_or_else(|| Error::retry("it is open")).doing(appending)?;
+        let request = Append { path: path.into(), client: lease.client().into(), flags: APPEND_IN_NEW_BLOCK };
+        let AppendReply { last, status } =
+            self.names.call_in_order("append", &request, &format!("appending to {path}")).await.doing(appending)?;
+        let writer = Writer::new(self.clone(), lease, status.map_or(0, |status| status.id()));
+        let mut file = writer.after(last.map(|last| last.block)).start();
+        file.write(vec![bytes]).await?;
+        file.close().await
+    }
+
+    async fn read(&self, path: &str, limit: usize) -> Result<Option<Vec<u8>>> {
+        let read = async {
+            let Some(status) = self.names.status(path).await?.filter(FileStatus::is_file) else { return Ok(None) };
+            if let Some(feature) = unsupported(&status) {
+                return Err(not_supported(feature));
+            }
+            let request = GetBlockLocations { path: path.into(), offset: 0, length: limit as u64 };
+            let reply: LocationsReply =
+                self.names.call("getBlockLocations", &request, &format!("reading {path}")).await?;
+            let mut bytes = Vec::new();
+            for block in reply.locations.unwrap_or_default().blocks {
+                let length = block.block.length.min((limit - bytes.len()) as u64);
+                bytes.extend(read_block(&self.nodes, &block, 0..length).await?);
+            }
+            Ok(Some(bytes))
+        };
+        read.await.doing(|| format!("cannot read {path}"))
     }
 
     async fn rename(&self, from: &str, to: &str) -> Result<Renamed> {
@@ -141,6 +176,10 @@ impl Cluster {
     async fn unlink(&self, path: &str) -> Result<FlagReply, Failure> {
         self.names.call("delete", &Delete { path: path.into(), recursive: false }, &format!("deleting {path}")).await
     }
+}
+
+fn not_supported(feature: &str) -> Error {
+    Error::new(ErrorKind::Folder, format_args!("{feature}, which is not supported yet"))
 }
 
 /// Plain replicated blocks in such a file would be unreadable.

@@ -87,6 +87,11 @@ impl Writer {
         Self { cluster, lease, file_id, pipeline: None, ended: None, announced: false }
     }
 
+    /// For a file that ends with this block.
+    pub fn after(self, ended: Option<Block>) -> Self {
+        Self { ended, ..self }
+    }
+
     pub fn into_lease(self) -> Lease {
         self.lease
     }

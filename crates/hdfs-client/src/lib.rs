@@ -1,9 +1,10 @@
-//! Writes, recovers and renames files in HDFS.
+//! Writes, recovers and renames files in HDFS, and reads small ones.
 //!
 //! A broken pipeline is not repaired. The file fails, its bad DataNode is left out of new blocks, and the caller
 //! recovers the file to the length that it last synced.
 
 mod cluster;
+mod copy;
 mod datanode;
 mod file;
 mod lease;

@@ -71,6 +71,11 @@ messages! {
         7 required uint64 block_size: u64,
         9 required message unmasked: Permission,
     }
+    Append {
+        1 required string path: String,
+        2 required string client: String,
+        3 required uint32 flags: u32,
+    }
     AddBlock {
         1 required string path: String,
         2 required string client: String,
@@ -132,6 +137,10 @@ messages! {
     StatusReply {
         1 optional message status: Option<FileStatus>,
     }
+    AppendReply {
+        1 optional message last: Option<LocatedBlock>,
+        2 optional message status: Option<FileStatus>,
+    }
     BlockReply {
         1 required message block: LocatedBlock,
     }
@@ -174,6 +183,19 @@ messages! {
     WriteBlockReply {
         1 required int32 status: i32,
         2 optional string first_bad_link: Option<String>,
+        5 optional string message: Option<String>,
+    }
+    ReadBlock {
+        1 required message header: OperationHeader,
+        2 required uint64 offset: u64,
+        3 required uint64 length: u64,
+    }
+    ChecksumInfo {
+        1 required message checksum: Checksum,
+    }
+    ReadBlockReply {
+        1 required int32 status: i32,
+        4 optional message checksum_info: Option<ChecksumInfo>,
         5 optional string message: Option<String>,
     }
     PacketHeader {

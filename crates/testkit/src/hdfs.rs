@@ -166,7 +166,7 @@ impl Hdfs {
     }
 
     #[track_caller]
-    fn run(&self, tool: &str, args: &[&str]) -> String {
+    pub fn run(&self, tool: &str, args: &[&str]) -> String {
         let mut output = Vec::new();
         self.stream(tool, args, &mut output);
         String::from_utf8_lossy(&output).into_owned()

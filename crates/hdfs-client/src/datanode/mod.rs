@@ -3,7 +3,9 @@
 mod health;
 mod packet;
 mod pipeline;
+mod reader;
 
 pub use health::DataNodes;
 pub use packet::CHUNK;
 pub use pipeline::{Acked, Pipeline};
+pub use reader::read_block;

@@ -204,7 +204,7 @@ async fn listen(
 }
 
 /// Reads a message that follows its length.
-async fn read<M: Message + Default>(socket: &mut (impl AsyncRead + Unpin)) -> io::Result<M> {
+pub(super) async fn read<M: Message + Default>(socket: &mut (impl AsyncRead + Unpin)) -> io::Result<M> {
     let mut prefix = vec![socket.read_u8().await?];
     while prefix[prefix.len() - 1] >= 0x80 && prefix.len() < 4 {
         prefix.push(socket.read_u8().await?);

@@ -102,3 +102,31 @@ async fn an_idle_file_keeps_its_pipeline_and_its_lease() {
     file.close().await.unwrap();
     assert_eq!(hdfs.read("/idle/a"), [noise(700), noise(900)].concat());
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_file_that_hdfs_cannot_truncate_is_replaced_by_a_copy() {
+    let hdfs = hdfs();
+    let (store, data) = (Client::of(&hdfs).connect(), noise(2 * BLOCK + 1000));
+    hdfs.dfs(&["-mkdir", "/lazy"]);
+    hdfs.run("storagepolicies", &["-setStoragePolicy", "-path", "/lazy", "-policy", "LAZY_PERSIST"]);
+    let _file = open_with(&store, "/lazy/a", &data).await;
+    drop(open_with(&store, "/lazy/.a.copy.tmp", &noise(10)).await);
+    assert_eq!(store.recover("/lazy/a", BLOCK as u64 + 7).await.unwrap(), Some(BLOCK as u64 + 7));
+    assert!(hdfs.read("/lazy/a") == data[..BLOCK + 7]);
+    assert_eq!(hdfs.list("/lazy").len(), 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "slow: waits a minute for HDFS"]
+async fn a_file_that_hdfs_never_closes_is_replaced_by_a_copy() {
+    // A DataNode hears of a recovery only in the answer to a heartbeat.
+    let hdfs =
+        Hdfs::options().set("dfs.heartbeat.interval", 600).set("dfs.namenode.stale.datanode.interval", 9_000_000);
+    let hdfs = hdfs.start();
+    let store = Client { site: vec![("dfs.blocksize", "8m")], ..Client::of(&hdfs) }.connect();
+    let (data, length) = (noise(14 * BLOCK), 13 * BLOCK + 7);
+    let _file = open_with(&store, "/stuck/a", &data).await;
+    assert_eq!(store.recover("/stuck/a", length as u64).await.unwrap(), Some(length as u64));
+    assert!(hdfs.read("/stuck/a") == data[..length]);
+    assert!(!hdfs.dfsadmin(&["-listOpenFiles"]).contains("/stuck"));
+}
