@@ -26,6 +26,8 @@
 //! | run HDFS, break it, and read it with Hadoop's client | [`Hdfs`] |
 //! | run a Kafka broker, and use it with Kafka's client | [`Kafka`] |
 //! | run any other program in Flume's or Hadoop's jars | [`server`] |
+//! | ask what Java's regexes, date formats and interceptors do | [`ask_java`] |
+//! | feed the gateway job, and decrypt its output | [`Gateway`] |
 //! | delay, cut, drop or balance connections | [`Proxy`] |
 //! | write input and check output | [`Lines`], [`Checker`], [`files_under`] |
 //! | get a port, wait for a condition | [`free_port`], [`wait_until`] |
@@ -34,9 +36,11 @@ mod agent;
 mod checker;
 mod config;
 mod files;
+mod gateway;
 mod hdfs;
 mod kafka;
 mod lines;
+mod oracle;
 mod ports;
 mod process;
 mod proxy;
@@ -47,9 +51,11 @@ pub use agent::{Agent, AgentOptions, Metrics};
 pub use checker::{Checker, Report};
 pub use config::Config;
 pub use files::{files_under, read_folder};
+pub use gateway::Gateway;
 pub use hdfs::{Hdfs, HdfsFile, HdfsOptions};
 pub use kafka::{Kafka, KafkaOptions, KafkaRecord};
 pub use lines::{Format, Lines};
+pub use oracle::ask_java;
 pub use ports::{free_port, free_ports};
 pub use process::{Usage, server};
 pub use proxy::{Direction, Proxy};

@@ -22,8 +22,6 @@ const ABBREVIATIONS: &[(&str, i32)] = &[
     ("MDT", -360),
     ("PST", -480),
     ("PDT", -420),
-    ("WET", 0),
-    ("WEST", 60),
     ("CET", 60),
     ("CEST", 120),
     ("EET", 120),
