@@ -10,6 +10,7 @@ mod lookup;
 mod rate_limit;
 mod route;
 mod split;
+mod stock;
 mod template;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
@@ -19,6 +20,14 @@ use flumen_core::component::{InterceptorSettings, Type};
 /// Every interceptor of this crate.
 pub fn types() -> Vec<Type<dyn InterceptorSettings>> {
     vec![
+        Type::interceptor::<stock::Timestamp>(),
+        Type::interceptor::<stock::Host>(),
+        Type::interceptor::<stock::Static>(),
+        Type::interceptor::<stock::RemoveHeader>(),
+        Type::interceptor::<stock::Uuid>(),
+        Type::interceptor::<stock::RegexFilter>(),
+        Type::interceptor::<stock::RegexExtractor>(),
+        Type::interceptor::<stock::SearchReplace>(),
         Type::interceptor::<columns::Columns>(),
         Type::interceptor::<decompress::Decompress>(),
         Type::interceptor::<event_time::EventTime>(),

@@ -1,0 +1,43 @@
+use flumen_core::component::{Context, Describe, Interceptor, InterceptorSettings, Parts, Rejects, Traits};
+use flumen_core::settings::Check;
+use flumen_core::{Batch, Env, Result, settings};
+use std::sync::Arc;
+
+settings! {
+    /// Sets a header to the time of arrival, in milliseconds since 1970. The events of one batch get the same time.
+    pub struct Timestamp as "timestamp" | "org.apache.flume.interceptor.TimestampInterceptor$Builder" {
+        /// The header's name.
+        header: String = "headerName" or "timestamp",
+        /// Leave the header alone where an event has it already.
+        preserve_existing: bool = "preserveExisting" or "false",
+    }
+}
+
+impl Check for Timestamp {}
+impl Describe for Timestamp {}
+
+impl InterceptorSettings for Timestamp {
+    fn start(&self, context: &Context) -> Result<Arc<dyn Interceptor>> {
+        Ok(Arc::new(Running { settings: self.clone(), env: context.env.clone() }))
+    }
+
+    fn traits(&self) -> Traits {
+        Traits::PLAIN
+    }
+
+    fn varying_headers(&self) -> Vec<String> {
+        vec![self.header.clone()]
+    }
+}
+
+struct Running {
+    settings: Timestamp,
+    env: Env,
+}
+
+impl Interceptor for Running {
+    fn intercept(&self, batch: Batch, _: &mut Rejects) -> Parts {
+        let Timestamp { header, preserve_existing } = &self.settings;
+        super::with_header(batch, header, &self.env.now_ms().to_string(), *preserve_existing).into()
+    }
+}

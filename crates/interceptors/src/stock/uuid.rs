@@ -1,0 +1,61 @@
+use flumen_core::batch::Edit;
+use flumen_core::component::{Context, Describe, Interceptor, InterceptorSettings, Parts, Rejects, Traits};
+use flumen_core::settings::Check;
+use flumen_core::{Batch, Env, Result, settings};
+use std::sync::Arc;
+use xxhash_rust::xxh3::xxh3_128;
+
+settings! {
+    /// Sets a header to a random UUID, a new one for each event.
+    pub struct Uuid as "uuid" | "org.apache.flume.sink.solr.morphline.UUIDInterceptor$Builder" {
+        /// The header's name.
+        header: String = "headerName" or "id",
+        /// Put before each UUID.
+        prefix: Option<String> = "prefix",
+        /// Leave the header alone where an event has it already.
+        preserve_existing: bool = "preserveExisting" or "true",
+    }
+}
+
+impl Check for Uuid {}
+impl Describe for Uuid {}
+
+impl InterceptorSettings for Uuid {
+    fn start(&self, context: &Context) -> Result<Arc<dyn Interceptor>> {
+        Ok(Arc::new(Running { settings: self.clone(), env: context.env.clone() }))
+    }
+
+    fn traits(&self) -> Traits {
+        Traits::PLAIN
+    }
+
+    fn varying_headers(&self) -> Vec<String> {
+        vec![self.header.clone()]
+    }
+}
+
+struct Running {
+    settings: Uuid,
+    env: Env,
+}
+
+impl Interceptor for Running {
+    fn intercept(&self, batch: Batch, _: &mut Rejects) -> Parts {
+        let Uuid { header, prefix, preserve_existing } = &self.settings;
+        // Chance costs a system call, so each event hashes its place with 128 bits drawn for the batch.
+        let seed = self.env.new_run().0;
+        let (mut edit, mut value) = (Edit::new(&batch), prefix.clone().unwrap_or_default());
+        let prefix_len = value.len();
+        for event in 0..batch.len() {
+            edit.keep(event);
+            if !preserve_existing || batch.header(event, header).is_none() {
+                let random = xxh3_128([seed, (event as u128).to_le_bytes()].as_flattened());
+                let id = uuid::Builder::from_random_bytes(random.to_le_bytes()).into_uuid();
+                value.truncate(prefix_len);
+                value.push_str(id.hyphenated().encode_lower(&mut uuid::Uuid::encode_buffer()));
+                edit.set_header(header, &value);
+            }
+        }
+        edit.finish().into()
+    }
+}
