@@ -1,8 +1,8 @@
 //! A file group: which folders, and which names in them.
 
-use crate::pattern::Pattern;
 use flumen_core::batch::Headers;
 use flumen_core::env::{Disk, FileKind};
+use flumen_java::Pattern;
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -37,12 +37,11 @@ impl Group {
         if name.is_empty() {
             return Err("must end in a pattern for the file name".into());
         }
-        let name = Pattern::whole(name).map_err(|cause| format!("the file name is no regular expression: {cause}"))?;
+        let name =
+            Pattern::new(name).map_err(|cause| format!("the file name is no regular expression: {cause}"))?.whole();
         let step = |part: &OsStr| match part.to_str() {
             Some("**") => Ok(Step::AnyDepth),
-            Some(glob) if glob.contains(['*', '?']) => {
-                Pattern::whole(&regex::escape(glob).replace(r"\*", ".*").replace(r"\?", ".")).map(Step::Wildcard)
-            }
+            Some(glob) if glob.contains(['*', '?']) => wildcard(glob).map(Step::Wildcard),
             _ => Ok(Step::Literal(part.into())),
         };
         let folder = std::path::absolute(folder).map_err(|error| error.to_string())?;
@@ -91,8 +90,17 @@ impl Group {
     }
 }
 
+fn wildcard(glob: &str) -> Result<Pattern, String> {
+    let piece = |char| match char {
+        '*' => ".*".into(),
+        '?' => ".".into(),
+        _ => format!(r"\Q{char}\E"),
+    };
+    Ok(Pattern::new(&glob.chars().map(piece).collect::<String>())?.whole())
+}
+
 fn matches(pattern: &Pattern, name: &OsStr) -> bool {
-    pattern.is_match(name.to_string_lossy().as_bytes())
+    pattern.matcher().is_match(name.as_encoded_bytes()) == Ok(true)
 }
 
 fn leads_to(steps: &[Step], parts: &[&OsStr]) -> bool {

@@ -6,7 +6,6 @@
 mod content;
 mod events;
 mod group;
-mod pattern;
 mod position_file;
 mod positions;
 mod rotation;

@@ -2,13 +2,13 @@
 
 use crate::events::Charset;
 use crate::group::Group;
-use crate::pattern::Pattern;
 use crate::source::Tailing;
 use async_trait::async_trait;
 use flumen_core::Result;
 use flumen_core::component::{Claim, Context, Describe, Source, SourcePromise, SourceSettings};
 use flumen_core::limits::{MAX_EVENT_BYTES, MIB};
 use flumen_core::settings::{Check, Millis, Prefixed, Section, Value, Words};
+use flumen_java::Pattern;
 use std::num::NonZeroU64;
 use std::path::PathBuf;
 

@@ -5,6 +5,7 @@ use super::{Block, Charset, Former, Patience};
 use crate::settings::Format;
 use flumen_core::Batch;
 use flumen_core::batch::{EventHeaders, Span};
+use flumen_java::{Matcher, Pattern};
 use std::fmt::Write;
 
 /// The longest line ending, and a character more: only past that is a line surely too long.
@@ -22,6 +23,8 @@ pub fn assemble(former: &Former, block: &Block, patience: Patience, enough: usiz
     let mut at = if block.offset == 0 { order_mark.min(block.bytes.len()) } else { 0 };
     let mut events = Assembler {
         former,
+        starts: former.settings.start_pattern.as_ref().map(Pattern::matcher),
+        continues: former.settings.continue_pattern.as_ref().map(Pattern::matcher),
         bodies: Vec::with_capacity(block.bytes.len()),
         events: Vec::new(),
         partial: Vec::new(),
@@ -76,6 +79,8 @@ fn next_line(rest: &[u8], charset: Charset, max_len: usize, patience: Patience) 
 
 struct Assembler<'a> {
     former: &'a Former,
+    starts: Option<Matcher<'a>>,
+    continues: Option<Matcher<'a>>,
     /// Each followed by a line feed.
     bodies: Vec<u8>,
     events: Vec<Event>,
@@ -170,7 +175,8 @@ impl Assembler<'_> {
         self.begin_event(line, offset, origin);
     }
 
-    fn continues_event(&self, line: &[u8], origin: Option<Origin>) -> bool {
+    /// A line that is too hard to search begins an event.
+    fn continues_event(&mut self, line: &[u8], origin: Option<Origin>) -> bool {
         let settings = &self.former.settings;
         let stream = |origin: Option<Origin>| origin.map(|origin| origin.stream);
         let has_room = |event: &Event| {
@@ -179,8 +185,8 @@ impl Assembler<'_> {
                 && event.body.range().len() + line.len() < self.former.max_len()
         };
         self.events.last().is_some_and(has_room)
-            && (settings.start_pattern.as_ref().is_some_and(|start| !start.is_match(line))
-                || settings.continue_pattern.as_ref().is_some_and(|continuation| continuation.is_match(line)))
+            && (self.starts.as_mut().is_some_and(|starts| starts.is_match(line) == Ok(false))
+                || self.continues.as_mut().is_some_and(|continues| continues.is_match(line) == Ok(true)))
     }
 
     fn begin_event(&mut self, line: &[u8], offset: usize, origin: Option<Origin>) {

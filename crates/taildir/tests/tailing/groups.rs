@@ -17,6 +17,7 @@ async fn folders_may_be_literal_wildcards_or_any_depth() {
     let names = ["a.log", "web-1/a.log", "web-1/a.txt", "web-1/deep/a.log", "db/a.log", "web.log/x"];
     for (pattern, expected) in [
         (r".*\.log", &["a.log"][..]),
+        (r"web-1/(?!.*txt).*", &["web-1/a.log"]),
         (r"web-?/.*\.log", &["web-1/a.log"]),
         (r"*/a\.log", &["db/a.log", "web-1/a.log"]),
         (r"**/.*\.log", &["a.log", "db/a.log", "web-1/a.log", "web-1/deep/a.log"]),
@@ -145,7 +146,7 @@ fn wrong_settings_are_named() {
         ("filegroups.f1", "app.log", "folder"),
         ("maxLineLength", "100000000", "from 16 to 67108864"),
         ("inputCharset", "klingon", "character set"),
-        ("multiline.startPattern", "a++", "possessive"),
+        ("multiline.startPattern", r"\Ga", "not supported"),
     ] {
         let mut rig = Rig::new(".*");
         rig.set(key, value);
