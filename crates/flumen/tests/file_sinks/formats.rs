@@ -138,7 +138,39 @@ fn after_kills_every_file_in_hdfs_is_whole_and_each_line_is_there_once() {
 
     hdfs.dfs(&["-get", "/logs/gzip", &out.to_string_lossy()]);
     run(Command::new("gzip").arg("-t").args(data_files(&out.join("gzip"))));
-    let shown = hdfs.dfs(&["-text", "/logs/gzip/*", "/logs/snappy/*", "/logs/sequence-text/*"]);
+    let globs = ["gzip", "bzip2", "deflate", "snappy", "lz4", "sequence-text"].map(|name| format!("/logs/{name}/*"));
+    let shown = String::from_utf8(run(hdfs.command("dfs").arg("-text").args(&globs))).unwrap();
     let bodies: String = shown.split_inclusive('\n').filter_map(|line| line.rsplit('\t').next()).collect();
-    assert!(bodies == fs::read_to_string(&input).unwrap().repeat(3));
+    assert!(bodies == fs::read_to_string(&input).unwrap().repeat(globs.len()));
+}
+
+#[test]
+fn fifty_kills_leave_no_local_file_that_ends_too_early() {
+    let dir = tempfile::tempdir().unwrap();
+    let (input, out, codecs) = (dir.path().join("a.log"), dir.path().join("out"), ["gzip", "lzop"]);
+    let sink = |codec| format!("hdfs.path=OUT/{codec}; hdfs.fileType=CompressedStream; hdfs.codeC={codec}");
+    let sinks = codecs.map(|codec| sink(codec) + "; hdfs.rollCount=700");
+    let (mut lines, mut random) = (Lines::new(Format::Access, 0), fastrand::Rng::with_seed(1));
+    let mut agent = flumen(&config(dir.path(), &[("a", "")], &sinks, &out)).start();
+    for _ in 0..50 {
+        lines.append_to(&input, 500);
+        std::thread::sleep(Duration::from_millis(random.u64(..120)));
+        agent.restart();
+    }
+    // Files are finished only when full, so these push every earlier line into a finished one.
+    let expected = fs::read(&input).unwrap();
+    lines.append_to(&input, 700);
+    for codec in codecs {
+        let read = || {
+            let mut files = files_under(out.join(codec));
+            files.retain(|file| file.extension().is_some_and(|extension| extension != "tmp"));
+            run(Command::new(codec).arg("-dcf").args(files))
+        };
+        wait_until("every line", || read().len() >= expected.len());
+    }
+    assert!(agent.terminate().success());
+    for codec in codecs {
+        let text = run(Command::new(codec).arg("-dc").args(files_under(out.join(codec))));
+        assert!(text.len() >= expected.len() && fs::read(&input).unwrap().starts_with(&text), "{codec}");
+    }
 }
