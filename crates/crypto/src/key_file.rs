@@ -26,7 +26,8 @@ fn read_text(disk: &dyn Disk, path: &Path) -> Result<Zeroizing<String>> {
         return Err(Error::retry("it is not a regular file of at most 1 MiB"));
     }
     let bytes = Zeroizing::new(disk.read(path)?);
-    Ok(Zeroizing::new(encoding_rs::UTF_8.decode(&bytes).0.into_owned()))
+    let text = Zeroizing::new(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n"));
+    Ok(Zeroizing::new(text.replace('\r', "\n")))
 }
 
 fn setting(line: &str) -> Option<(&str, &str)> {

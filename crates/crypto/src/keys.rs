@@ -51,8 +51,8 @@ impl Keys {
                 Ok(ring) => *state = State { ring: Arc::new(ring), read: now, problem: String::new() },
                 Err(error) if error.to_string() == state.problem => {}
                 Err(error) => {
-                    let path = file.path.display();
-                    log::warn!(target: &file.log_target, "cannot use key file {path}: {error}; the old keys stay in use");
+                    let (target, path) = (&file.log_target, file.path.display());
+                    log::warn!(target: target, "cannot use key file {path}: {error}; the old keys stay in use");
                     state.problem = error.to_string();
                 }
             }
@@ -78,8 +78,8 @@ impl KeyFile {
         }
         // What this agent has sealed with a key must still open, though the file has lost it.
         let removed: Vec<_> = old.all.iter().filter(|key| new.find(key.id()).is_err()).cloned().collect();
-        for key in &removed {
-            log::warn!(target: &self.log_target, "key {} is gone from {path}; it is kept until a restart", key.id().name);
+        for name in removed.iter().map(|key| &key.id().name) {
+            log::warn!(target: &self.log_target, "key {name} is gone from {path}; it is kept until a restart");
         }
         new.all.extend(removed);
         if new.active.id() != old.active.id() {

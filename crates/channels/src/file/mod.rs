@@ -70,13 +70,15 @@ settings! {
         transaction_capacity: Lenient<NonZeroU64> = "transactionCapacity" or "10000",
         /// How long a Java sender waits for room before it is told to try again, and a source for an optional channel.
         keep_alive: Seconds = "keep-alive" or "3",
-        /// The size at which the log begins a new file. More than the default is never used, so that space returns soon.
+        /// The size at which the log begins a new file. More than the default is never used, so that space returns
+        /// soon.
         max_file_size: NonZeroU64 = "maxFileSize" or "67108864",
         /// Senders wait while no data folder has this many bytes free. Sinks go on draining.
         minimum_required_space: u64 = "minimumRequiredSpace" or "524288000",
         /// The bytes of dead letters and postponed events that each sink may store before the flow waits.
         dead_letter_capacity: NonZeroU64 = "deadLetterCapacity" or "1073741824",
-        /// Encrypts the log and the dead letters with this file from `flumen keygen`, which is read again when it changes.
+        /// Encrypts the log and the dead letters with this file from `flumen keygen`, which is read again when it
+        /// changes.
         key_file: Option<PathBuf> = "encryption.keyFile",
         /// Encrypts them with a key from a Java key store instead.
         key_provider: Option<JceksFile> = "encryption.keyProvider",

@@ -1,4 +1,5 @@
-//! One batch in a segment: a head, then the packed batch, sealed if the segment has a key. docs/formats.md has the layout.
+//! One batch in a segment: a head, then the packed batch, sealed if the segment has a key. docs/formats.md has the
+//! layout.
 
 use super::segment::Segment;
 use bytes::{Buf, BufMut, Bytes};

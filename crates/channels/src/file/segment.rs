@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 const PLAIN: &str = "v1";
 const ENCRYPTED: &str = "v2";
 
-/// `batches-<sequence>-<first record>-<salt>.v1`, or `...-<salt>-<key's fingerprint>-<key's name>.v2`. All that is needed
-/// to read it is in the name, which cannot tear.
+/// `batches-<sequence>-<first record>-<salt>.v1`, or `...-<salt>-<key's fingerprint>-<key's name>.v2`. All that is
+/// needed to read it is in the name, which cannot tear.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Segment {
     pub path: PathBuf,

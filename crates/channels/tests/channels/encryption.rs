@@ -4,7 +4,6 @@ use super::*;
 use flumen_crypto::add_key;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::process::Command;
 
 /// A batch with this number has text that nothing holds by chance.
 const SECRET: u64 = 13_800_000_000;
@@ -178,37 +177,6 @@ async fn a_changed_record_is_set_aside_sealed_even_if_its_checksums_fit() {
         assert_eq!((open.drain().await, open.metric("DamagedEventCount")), (vec![SECRET, SECRET + 2], 2));
         assert!(site.files().values().any(|file| *file == bytes[len..2 * len]) && !site.holds_in_clear(SECRET + 1));
     }
-}
-
-#[tokio::test]
-async fn flumes_settings_and_key_store_work_through_a_rotation() {
-    let site = Site::new(Kind::File);
-    for (alias, password) in [("key-0", "its own"), ("Key 1/2", "store's")] {
-        let mut keytool = Command::new("keytool");
-        keytool.args("-genseckey -keyalg AES -keysize 128 -storetype jceks -storepass store's -keystore".split(' '));
-        let output = keytool.arg(site.path("store")).args(["-alias", alias, "-keypass", password]).output().unwrap();
-        assert!(output.status.success(), "{output:?}");
-    }
-    fs::write(site.path("store.password"), "store's\n").unwrap();
-    fs::write(site.path("key.password"), "\u{feff}its own \r\n").unwrap();
-    let [store, of_store, of_key] = ["store", "store.password", "key.password"].map(|name| site.path(name));
-    let site = (site.with("encryption.activeKey", "key-0"))
-        .with("encryption.cipherProvider", "AESCTRNOPADDING")
-        .with("encryption.keyProvider", "JCEKSFILE")
-        .with("encryption.keyProvider.keyStoreFile", store.display())
-        .with("encryption.keyProvider.keyStorePasswordFile", of_store.display())
-        .with("encryption.keyProvider.keys", "key-0")
-        .with("encryption.keyProvider.keys.key-0.passwordFile", of_key.display());
-    site.put_and_kill([SECRET]).await;
-    let site = site.with("encryption.activeKey", "key 1/2");
-    let open = site.open().await;
-    open.put([SECRET + 1]).await;
-    assert!(!site.holds_in_clear(SECRET) && !site.holds_in_clear(SECRET + 1));
-    assert_eq!(open.drain().await, [SECRET, SECRET + 1]);
-
-    fs::write(&of_key, "a guess").unwrap();
-    assert!(site.problems().concat().ends_with("the password of key \"key-0\" is wrong"));
-    assert!(site.with("encryption.activeKey", "key-9").problems().concat().ends_with("no secret key \"key-9\""));
 }
 
 #[test]

@@ -1,40 +1,47 @@
 //! Finds the headers to protect: those that are named, and those into which a protected value was copied earlier.
 
 use super::Encrypt;
-use flumen_core::settings::Words;
+use std::collections::BTreeSet;
 
 /// A shorter value equals an unrelated header too often, and routing may depend on that one.
 const SHORTEST_COPY: usize = 6;
+/// Each name that is replaced costs memory for every event of the batch, so their number has a bound.
+const MOST_COPIES: usize = 16;
 
-/// The headers of a run of events.
-#[derive(Default)]
+type Header<'a> = (&'a str, &'a str);
+
+/// The headers of the current event.
 pub struct Watched<'a> {
-    named: Vec<(&'a str, &'a str)>,
-    others: Vec<(&'a str, &'a str)>,
-    /// Those of the others that hold a value of the current event.
-    copies: Vec<(&'a str, &'a str)>,
+    always: &'a [String],
+    never: &'a [String],
+    named: Vec<Header<'a>>,
+    others: Vec<Header<'a>>,
+    /// Those of the others that hold a protected value.
+    copies: Vec<Header<'a>>,
+    /// The names of the copies in all events so far.
+    copied_names: BTreeSet<&'a str>,
 }
 
 impl<'a> Watched<'a> {
-    #[inline]
-    pub fn begin_run(&mut self, settings: &Encrypt, headers: impl Iterator<Item = (&'a str, &'a str)>) {
-        let lists =
-            |names: &Option<Words>, name| names.as_ref().is_some_and(|names| names.0.iter().any(|it| it == name));
-        self.named.clear();
-        self.others.clear();
-        for (name, value) in headers {
-            if !value.is_empty() && lists(&settings.headers, name) {
-                self.named.push((name, value));
-            } else if value.len() >= SHORTEST_COPY && !lists(&settings.clear_headers, name) {
-                self.others.push((name, value));
-            }
-        }
+    pub fn new(settings: &'a Encrypt) -> Self {
+        let [always, never] =
+            [&settings.headers, &settings.clear_headers].map(|it| it.as_ref().map_or(&[][..], |it| &it.0));
+        let (named, others, copies, copied_names) = Default::default();
+        Self { always, never, named, others, copies, copied_names }
     }
 
-    /// A named header's value is protected, and so its copies are.
     #[inline]
-    pub fn begin_event(&mut self) {
+    pub fn begin_event(&mut self, headers: impl Iterator<Item = Header<'a>>) {
+        self.named.clear();
+        self.others.clear();
         self.copies.clear();
+        headers.for_each(|(name, value)| {
+            if !value.is_empty() && self.always.iter().any(|listed| listed == name) {
+                self.named.push((name, value));
+            } else if value.len() >= SHORTEST_COPY && !self.never.iter().any(|listed| listed == name) {
+                self.others.push((name, value));
+            }
+        });
         for at in 0..self.named.len() {
             self.look_for(self.named[at].1.as_bytes());
         }
@@ -43,15 +50,28 @@ impl<'a> Watched<'a> {
     #[inline]
     pub fn look_for(&mut self, value: &[u8]) {
         let value = value.trim_ascii();
-        for header in &self.others {
-            if value.len() >= SHORTEST_COPY && holds(header.1.as_bytes(), value) && !self.copies.contains(header) {
-                self.copies.push(*header);
-            }
+        if value.len() >= SHORTEST_COPY {
+            self.copies.extend(self.others.extract_if(.., |header| holds(header.1.as_bytes(), value)));
         }
     }
 
-    pub fn to_protect(&self) -> impl Iterator<Item = &(&'a str, &'a str)> {
+    /// Once all values of the event have been looked for.
+    #[inline]
+    pub fn end_event(&mut self) -> Result<(), &'static str> {
+        if self.copies.len() > MOST_COPIES {
+            return Err("has protected values in more than 16 headers");
+        }
+        self.copied_names.extend(self.copies.iter().map(|header| header.0));
+        Ok(())
+    }
+
+    pub fn to_protect(&self) -> impl Iterator<Item = &Header<'a>> {
         self.named.iter().chain(&self.copies)
+    }
+
+    /// Whether further events should go into another batch.
+    pub fn is_full(&self) -> bool {
+        self.copied_names.len() > MOST_COPIES
     }
 }
 

@@ -34,7 +34,8 @@ settings! {
         fields: Option<Paths> = "fields",
         /// JSON fields to protect where they are present.
         optional_fields: Option<Paths> = "optionalFields",
-        /// Headers to protect where they are present. One that holds a protected value of 6 bytes or more is protected anyway.
+        /// Headers to protect where they are present. One that holds a protected value of 6 bytes or more is protected
+        /// anyway.
         headers: Option<Words> = "headers",
         /// Headers that stay as they are, even if they hold a protected value.
         clear_headers: Option<Words> = "clearHeaders",

@@ -12,7 +12,8 @@ use std::ops::Range;
 
 /// Short values grow many times over, so a large batch could pass the limit of a batch.
 const PART_BYTES: usize = 16 * MIB;
-/// About what a value gains besides base64's third. Parts are cut by this, so that a replay under another key has the same.
+/// About what a value gains besides base64's third. Parts are cut by this, so that a replay under another key has the
+/// same.
 const GROWTH: usize = 64;
 const TOO_LONG: &str = "would be longer than 64 MiB once it is protected";
 
@@ -20,17 +21,15 @@ const TOO_LONG: &str = "would be longer than 64 MiB once it is protected";
 pub fn part(rules: &Rules, batch: &Batch, start: usize, rejects: &mut Rejects) -> (Batch, usize) {
     let mut pass = Pass::new(rules);
     let mut edit = Edit::new(batch);
-    for run in batch.header_runs().skip_while(|run| run.end <= start) {
-        pass.headers.begin_run(&rules.settings, batch.headers(run.start));
-        for event in run.start.max(start)..run.end {
-            if pass.bytes >= PART_BYTES {
-                return (edit.finish(), event);
-            }
-            if let Err(reason) = pass.event(event, batch.body(event), &mut edit)
-                && rejects.add(event, reason)
-            {
-                edit.keep(event);
-            }
+    for event in start..batch.len() {
+        if pass.bytes >= PART_BYTES || pass.headers.is_full() {
+            return (edit.finish(), event);
+        }
+        pass.headers.begin_event(batch.text_headers(event));
+        if let Err(reason) = pass.event(event, batch.body(event), &mut edit)
+            && rejects.add(event, reason)
+        {
+            edit.keep(event);
         }
     }
     (edit.finish(), batch.len())
@@ -54,15 +53,15 @@ impl<'a> Pass<'a> {
     fn new(rules: &'a Rules) -> Self {
         let protector = Protector::new(&rules.settings, &rules.cipher.keys.current());
         let finder = JsonFinder::new(if let Target::Fields { paths, .. } = &rules.target { paths } else { &[] });
-        let (headers, bytes, columns, column_scratch, field_scratch) = Default::default();
+        let headers = Watched::new(&rules.settings);
+        let (bytes, columns, column_scratch, field_scratch) = Default::default();
         Self { target: &rules.target, protector, headers, bytes, finder, columns, column_scratch, field_scratch }
     }
 
     #[inline]
     fn event(&mut self, event: usize, body: &[u8], edit: &mut Edit) -> Outcome {
-        self.headers.begin_event();
         match self.target {
-            Target::Nothing => edit.keep(event),
+            Target::Nothing => self.headers.end_event().map(|()| edit.keep(event))?,
             _ => edit.try_write(event, |out| self.body(body, out))?,
         }
         self.bytes += body.len();
@@ -87,7 +86,7 @@ impl<'a> Pass<'a> {
                 self.bytes += GROWTH;
             }
         }
-        if out.len() > limit { Err(TOO_LONG) } else { Ok(()) }
+        if out.len() > limit { Err(TOO_LONG) } else { self.headers.end_event() }
     }
 
     #[inline]

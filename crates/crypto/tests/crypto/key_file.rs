@@ -59,11 +59,11 @@ fn a_file_that_is_half_written_gone_or_unsafe_leaves_the_old_keys_in_use() {
 }
 
 #[test]
-fn a_file_as_windows_saves_it_gives_the_same_keys() {
+fn a_file_as_other_systems_save_it_gives_the_same_keys() {
     let keys = KeyFile::new();
     let (sealed, text) = (one(&keys.rig(""), "138"), keys.text().replace('\n', " \t\r\n\r\n"));
     let utf16 = [0xff, 0xfe].into_iter().chain(text.encode_utf16().flat_map(u16::to_le_bytes)).collect();
-    for bytes in [format!("\u{feff}{text}").into_bytes(), utf16] {
+    for bytes in [format!("\u{feff}{text}").into_bytes(), utf16, text.replace('\n', "").into_bytes()] {
         fs::write(&keys.path, bytes).unwrap();
         assert_eq!(keys.decrypt(&sealed).unwrap(), "138");
         add_key(&keys.path).unwrap();

@@ -1,6 +1,8 @@
 //! What `encrypt` makes of events.
 
 use super::*;
+use flumen_core::Events;
+use flumen_core::batch::Codec;
 use flumen_core::limits::{MAX_EVENT_BYTES, MIB};
 use std::collections::BTreeSet;
 
@@ -150,6 +152,25 @@ fn headers_copied_from_protected_columns_are_protected_too() {
     let only_headers =
         keys.rig("mode = mask\n headers = a").run_batch(batch(&[(&[("a", "secret"), ("b", "secret")], "body")]));
     assert_eq!(only_headers.events(), ["{a=******, b=******} body"]);
+}
+
+#[test]
+fn nothing_of_a_replaced_header_is_left_in_the_stored_batch() {
+    let keys = KeyFile::new();
+    let events: &[(&[_], _)] = &[(&[("own", "13800000000")], RECORD), (&[("own", "460000000000000")], RECORD)];
+    let output = keys.rig(SUBSCRIBER).run_batch(batch(events).with_header("shared", "13800000000")).parts.remove(0);
+    let stored = Events::from(output).pack(Codec::None).parts().concat();
+    assert!(!String::from_utf8_lossy(&stored).contains("0000000"));
+}
+
+#[test]
+fn copies_under_ever_new_names_take_bounded_memory() {
+    let headers = Vec::from_iter((0..40).map(|number| format!("h{number}")));
+    let headers = Vec::from_iter(headers.iter().map(|name| (name.as_str(), "13800000000")));
+    let events = Vec::from_iter(headers.chunks(1).chain([&headers[..17]]).map(|headers| (headers, RECORD)));
+    let output = KeyFile::new().rig(SUBSCRIBER).run_batch(batch(&events));
+    assert_eq!(output.parts.iter().map(|part| part.len()).collect::<Vec<_>>(), [17, 17, 6]);
+    assert_eq!(output.rejects(), ["40 has protected values in more than 16 headers"]);
 }
 
 #[test]

@@ -44,7 +44,7 @@ fn decrypt(keys: &Keys, keep_going: bool) -> io::Result<bool> {
         line.clear();
         match input.by_ref().take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', &mut line)? {
             0 => break,
-            ..=MAX_LINE_BYTES => {}
+            1..=MAX_LINE_BYTES => {}
             _ => return Err(io::Error::other(format!("line {number} is longer than {} MiB", MAX_LINE_BYTES / MIB))),
         }
         let start = plain.len();

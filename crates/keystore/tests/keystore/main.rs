@@ -34,7 +34,10 @@ impl Folder {
         let request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes";
         self.run(&format!("{request} -subj /CN=ca -keyout ca.key -out ca.pem"));
         self.run(&format!("{request} -subj /CN=me -keyout me.key -out me.pem -CA ca.pem -CAkey ca.key"));
-        self.run("openssl pkcs12 -export -name me -in me.pem -inkey me.key -certfile ca.pem -out all.p12 -passout pass:first1");
+        self.run(
+            "openssl pkcs12 -export -name me -in me.pem -inkey me.key -certfile ca.pem \
+             -out all.p12 -passout pass:first1",
+        );
         let chain = ["me", "ca"].map(|name| self.run(&format!("openssl x509 -in {name}.pem -outform der")));
         (self.run("openssl pkey -in me.key -pubout"), chain)
     }
