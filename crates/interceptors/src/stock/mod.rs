@@ -21,7 +21,10 @@ pub use static_header::Static;
 pub use timestamp::Timestamp;
 pub use uuid::Uuid;
 
-use flumen_core::Batch;
+use flumen_core::{Batch, Env};
+
+/// Settings at work, with the clock and chance.
+struct WithEnv<S>(S, Env);
 
 fn with_header(batch: Batch, name: &str, value: &str, preserve_existing: bool) -> Batch {
     if preserve_existing { batch.with_header_if_absent(name, value) } else { batch.with_header(name, value) }

@@ -1,6 +1,7 @@
+use super::WithEnv;
 use flumen_core::component::{Context, Describe, Interceptor, InterceptorSettings, Parts, Rejects, Traits};
 use flumen_core::settings::Check;
-use flumen_core::{Batch, Env, Result, settings};
+use flumen_core::{Batch, Result, settings};
 use std::sync::Arc;
 
 settings! {
@@ -18,7 +19,7 @@ impl Describe for Timestamp {}
 
 impl InterceptorSettings for Timestamp {
     fn start(&self, context: &Context) -> Result<Arc<dyn Interceptor>> {
-        Ok(Arc::new(Running { settings: self.clone(), env: context.env.clone() }))
+        Ok(Arc::new(WithEnv(self.clone(), context.env.clone())))
     }
 
     fn traits(&self) -> Traits {
@@ -30,14 +31,9 @@ impl InterceptorSettings for Timestamp {
     }
 }
 
-struct Running {
-    settings: Timestamp,
-    env: Env,
-}
-
-impl Interceptor for Running {
+impl Interceptor for WithEnv<Timestamp> {
     fn intercept(&self, batch: Batch, _: &mut Rejects) -> Parts {
-        let Timestamp { header, preserve_existing } = &self.settings;
-        super::with_header(batch, header, &self.env.now_ms().to_string(), *preserve_existing).into()
+        let Self(Timestamp { header, preserve_existing }, env) = self;
+        super::with_header(batch, header, &env.now_ms().to_string(), *preserve_existing).into()
     }
 }

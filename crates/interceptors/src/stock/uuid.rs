@@ -1,7 +1,8 @@
+use super::WithEnv;
 use flumen_core::batch::Edit;
 use flumen_core::component::{Context, Describe, Interceptor, InterceptorSettings, Parts, Rejects, Traits};
 use flumen_core::settings::Check;
-use flumen_core::{Batch, Env, Result, settings};
+use flumen_core::{Batch, Result, settings};
 use std::sync::Arc;
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -22,7 +23,7 @@ impl Describe for Uuid {}
 
 impl InterceptorSettings for Uuid {
     fn start(&self, context: &Context) -> Result<Arc<dyn Interceptor>> {
-        Ok(Arc::new(Running { settings: self.clone(), env: context.env.clone() }))
+        Ok(Arc::new(WithEnv(self.clone(), context.env.clone())))
     }
 
     fn traits(&self) -> Traits {
@@ -34,16 +35,11 @@ impl InterceptorSettings for Uuid {
     }
 }
 
-struct Running {
-    settings: Uuid,
-    env: Env,
-}
-
-impl Interceptor for Running {
+impl Interceptor for WithEnv<Uuid> {
     fn intercept(&self, batch: Batch, _: &mut Rejects) -> Parts {
-        let Uuid { header, prefix, preserve_existing } = &self.settings;
+        let Self(Uuid { header, prefix, preserve_existing }, env) = self;
         // Chance costs a system call, so each event hashes its place with 128 bits drawn for the batch.
-        let seed = self.env.new_run().0;
+        let seed = env.new_run().0;
         let (mut edit, mut value) = (Edit::new(&batch), prefix.clone().unwrap_or_default());
         let prefix_len = value.len();
         for event in 0..batch.len() {
