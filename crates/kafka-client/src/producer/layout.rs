@@ -2,6 +2,7 @@
 
 use crate::records::{Shape, put_field, put_varint};
 use flumen_core::Batch;
+use std::ops::Range;
 
 const KEY_HEADER: &str = "key";
 const MAX_TOPIC_BYTES: usize = 249;
@@ -23,6 +24,8 @@ pub struct Layout {
 pub trait Topics: Send {
     /// The event's topic, or why it has none. Asked once or twice for each run of events with the same headers.
     fn of<'a>(&'a mut self, batch: &'a Batch, event: usize) -> Result<&'a str, &'static str>;
+    /// The headers that `of` reads.
+    fn headers(&self) -> Vec<&str>;
 }
 
 impl Layout {
@@ -36,6 +39,23 @@ impl Layout {
             timestamp_header: None,
             headers: Vec::new(),
         }
+    }
+
+    /// The stretches of events whose records differ only in their bodies.
+    pub(super) fn runs<'a>(&self, batch: &'a Batch) -> Box<dyn Iterator<Item = Range<usize>> + 'a> {
+        if self.flume_format {
+            return Box::new(batch.header_runs());
+        }
+        let mut names = self.routing_headers();
+        names.push(KEY_HEADER);
+        names.extend(self.timestamp_header.as_deref());
+        names.extend(self.headers.iter().map(|(from, _)| from.as_str()));
+        Box::new(batch.header_runs_of(&names))
+    }
+
+    /// Those that name a topic or a partition.
+    pub(super) fn routing_headers(&self) -> Vec<&str> {
+        self.topics.iter().flat_map(|topics| topics.headers()).chain(self.partition_header.as_deref()).collect()
     }
 
     pub(super) fn topic_of<'a>(&'a mut self, batch: &'a Batch, event: usize) -> Result<&'a str, &'static str> {

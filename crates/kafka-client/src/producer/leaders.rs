@@ -1,6 +1,7 @@
 //! Keeps the producer's knowledge of topics fresh.
 
-use super::Producer;
+use super::topic::TopicQueue;
+use super::{Producer, bad_topic};
 use crate::refusal;
 use flumen_core::retry::Backoff;
 use flumen_core::{Doing, Result};
@@ -26,12 +27,9 @@ impl Producer {
         {
             let outbox = self.outbox.lock();
             for (name, &partitions) in wanted {
+                let life = |topic: &TopicQueue| if topic.count() < partitions { ABSENCE } else { max_age };
                 match outbox.topics.get(name) {
-                    Some(topic)
-                        if topic.looked_up.elapsed() < if topic.count() < partitions { ABSENCE } else { max_age } =>
-                    {
-                        continue;
-                    }
+                    Some(topic) if topic.looked_up.elapsed() < life(topic) => continue,
                     Some(topic) if topic.leaders.is_err() => {}
                     _ => new.push(name.as_str()),
                 }
@@ -48,7 +46,7 @@ impl Producer {
                 } else if self.is_configured(name) {
                     return Err(refusal(error)).doing(|| format!("cannot write to topic {name}"));
                 } else {
-                    self.set_leaders(name, Err(refusal(error).doing("cannot write to the event's topic").to_string()));
+                    self.set_leaders(name, Err(bad_topic(error)));
                 }
             }
             if !unknown.is_empty() {
@@ -59,20 +57,20 @@ impl Producer {
     }
 
     /// Asks again about the topics that records have waited for since a setback.
-    pub(super) async fn refresh(&mut self, waited: Duration) -> Result<()> {
-        let waiting = |(name, topic): (&String, &super::topic::TopicQueue)| (!topic.is_empty()).then(|| name.clone());
+    pub(super) async fn refresh(&mut self, waited: Duration) {
+        let waiting = |(name, topic): (&String, &TopicQueue)| (!topic.is_empty()).then(|| name.clone());
         let names: Vec<String> = self.outbox.lock().topics.iter().filter_map(waiting).collect();
         let names: Vec<&str> = names.iter().map(String::as_str).collect();
         // If no broker answers, the next round says so.
         for (name, error) in self.describe(&names).await.unwrap_or_default() {
             if error == ResponseError::UnknownTopicOrPartition && waited >= PATIENCE && !self.is_configured(name) {
-                let reason = refusal(error).doing("cannot write to the event's topic").to_string();
+                let reason = bad_topic(error);
                 self.outbox.lock().give_up(name, &reason);
                 self.set_leaders(name, Err(reason));
             }
         }
         let now_ms = self.client.env().now_ms();
-        self.work(move |outbox| outbox.reroute_strays(now_ms)).await
+        self.work(move |outbox| outbox.reroute_strays(now_ms)).await;
     }
 
     /// Takes note of the leaders of these topics, and returns those that have none to tell.
@@ -88,9 +86,7 @@ impl Producer {
     }
 
     fn set_leaders(&self, name: &str, leaders: Result<Vec<Option<i32>>, String>) {
-        let mut outbox = self.outbox.lock();
-        let new = outbox.new_topic(self.client.env().machine.random());
-        outbox.topics.entry(name.into()).or_insert(new).set_leaders(leaders);
+        self.outbox.lock().topic(name, self.client.env().machine.random()).set_leaders(leaders);
     }
 
     pub(super) fn is_configured(&self, topic: &str) -> bool {

@@ -19,6 +19,7 @@ use crate::Client;
 use flumen_core::limits::KIB;
 use flumen_core::retry::Backoff;
 use flumen_core::{Batch, Error, Result};
+use kafka_protocol::ResponseError;
 use outbox::Outbox;
 use parking_lot::Mutex;
 use std::sync::Arc;
@@ -78,8 +79,8 @@ impl Producer {
     }
 
     async fn encode(&mut self) -> Result<()> {
-        let has_few_runs = self.outbox.lock().batches.iter().all(|batch| batch.header_runs().nth(100).is_none());
-        let wanted = if has_few_runs { self.outbox.lock().survey() } else { self.work(Outbox::survey).await };
+        let is_quick = self.outbox.lock().is_quick_to_survey();
+        let wanted = if is_quick { self.outbox.lock().survey() } else { self.work(Outbox::survey).await };
         self.look_up(&wanted).await?;
         let now_ms = self.client.env().now_ms();
         self.work(move |outbox| outbox.fill(now_ms)).await
@@ -87,6 +88,7 @@ impl Producer {
 
     /// Returns once each queued event is acknowledged, or is among those returned. After a failure, another call goes
     /// on where this one stopped, unless there are transactions: then [`Self::connect`] must come next.
+    /// Not safe to cancel.
     pub async fn flush(&mut self) -> Result<Vec<Refusal>> {
         let (stats, mut backoff) = (self.client.stats().clone(), Backoff::default());
         let _activity = stats.doing("sending to Kafka");
@@ -107,7 +109,7 @@ impl Producer {
                 is_failing = true;
             }
             backoff.wait().await;
-            self.refresh(waited).await?;
+            self.refresh(waited).await;
         }
         if is_failing {
             stats.recovered();
@@ -117,7 +119,9 @@ impl Producer {
 
     /// A batch in doubt has used up sequence numbers or has not, so what follows needs a new producer id.
     fn discard(&mut self) {
-        self.outbox.lock().clear();
+        let mut outbox = self.outbox.lock();
+        outbox.clear();
+        outbox.topics.clear();
         self.session = Session::default();
     }
 
@@ -128,4 +132,9 @@ impl Producer {
         }
         self.client.env().blocking(move |_| work(&mut outbox.lock())).await
     }
+}
+
+/// The reason for refusing events because of the topic that they chose.
+fn bad_topic(error: ResponseError) -> String {
+    crate::refusal(error).doing("cannot write to the event's topic").to_string()
 }

@@ -42,6 +42,7 @@ impl Refused {
     }
 }
 
+const QUICK_RUNS: usize = 200;
 const TOO_LARGE: &str = "the record is larger than kafka.producer.max.request.size";
 const NO_SUCH_PARTITION: &str = "the topic has no partition with the number in the partition header";
 
@@ -58,12 +59,18 @@ impl Outbox {
         }
     }
 
+    /// Whether the survey is too little work to change threads for.
+    pub fn is_quick_to_survey(&self) -> bool {
+        let names = self.layout.routing_headers();
+        self.batches.iter().flat_map(|batch| batch.header_runs_of(&names)).nth(QUICK_RUNS).is_none()
+    }
+
     /// The topics that the events go to, each with the number of partitions that they expect it to have.
     pub fn survey(&mut self) -> BTreeMap<String, usize> {
         let (layout, mut wanted) = (&mut self.layout, BTreeMap::<String, usize>::new());
-        let most_runs = if layout.topics.is_none() && layout.partition_header.is_none() { 1 } else { usize::MAX };
         for batch in &self.batches {
-            for run in batch.header_runs().take(most_runs) {
+            let runs = batch.header_runs_of(&layout.routing_headers());
+            for run in runs {
                 let Ok(partition) = layout.partition_of(batch, run.start) else { continue };
                 let partition = partition.or(layout.default_partition.map(|partition| partition as usize));
                 let needed = partition.unwrap_or(0).saturating_add(1);
@@ -83,23 +90,24 @@ impl Outbox {
         let mut shape = Shape::default();
         self.topics.values_mut().for_each(TopicQueue::take_turn);
         for (place, batch) in (0..).zip(self.batches.clone()) {
-            batch.header_runs().try_for_each(|run| self.route(place, run, now_ms, &mut shape))?;
+            self.layout.runs(&batch).try_for_each(|run| self.route(place, run, now_ms, &mut shape))?;
         }
         self.close();
         Ok(())
     }
 
     /// Finds new partitions for records that wait for one that is gone, as when a topic was created anew.
-    pub fn reroute_strays(&mut self, now_ms: i64) -> Result<()> {
+    pub fn reroute_strays(&mut self, now_ms: i64) {
         let (mut shape, mut strays) = (Shape::default(), BTreeSet::new());
-        for topic in self.topics.values_mut() {
+        let default = self.layout.default_partition.unwrap_or(0) as usize;
+        for topic in self.topics.values_mut().filter(|topic| !topic.is_configured || default < topic.count()) {
             strays.extend(topic.take_strays().flat_map(|chunk| chunk.events.iter().collect::<Vec<_>>()));
         }
         for (batch, event) in strays {
-            self.route(batch, event as usize..event as usize + 1, now_ms, &mut shape)?;
+            let routed = self.route(batch, event as usize..event as usize + 1, now_ms, &mut shape);
+            routed.expect("records that wait for a missing default partition were left where they are");
         }
         self.close();
-        Ok(())
     }
 
     /// Adds a run of events with the same headers.
@@ -125,6 +133,9 @@ impl Outbox {
         };
         let fixed = match (named, default) {
             (Some(partition), _) if partition >= count => return refuse(NO_SUCH_PARTITION, run),
+            (None, Some(partition)) if partition as usize >= count && !topic.is_configured => {
+                return refuse("the event's topic has no partition with the number in defaultPartitionId", run);
+            }
             (None, Some(partition)) if partition as usize >= count => {
                 return Err(Error::retry(format_args!(
                     "defaultPartitionId is {partition}, but the partitions of {name} end at {}",
@@ -180,8 +191,9 @@ impl Outbox {
         }
     }
 
-    pub fn new_topic(&self, random: u64) -> TopicQueue {
-        TopicQueue::new(self.max_request_bytes, random)
+    pub fn topic(&mut self, name: &str, random: u64) -> &mut TopicQueue {
+        let new = || TopicQueue::new(name == self.layout.topic, self.max_request_bytes, random);
+        self.topics.entry(name.into()).or_insert_with(new)
     }
 
     pub fn is_empty(&self) -> bool {

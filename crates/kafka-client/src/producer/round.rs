@@ -1,7 +1,7 @@
 //! One round: the first waiting record batch of each partition goes to its leader.
 
 use super::topic::{Chunk, Selection};
-use super::{Acks, Producer, Setback};
+use super::{Acks, Producer, Setback, bad_topic};
 use crate::records::seal;
 use crate::{Connection, printable, refusal, text};
 use bytes::BytesMut;
@@ -127,7 +127,7 @@ impl Producer {
                 Ok(())
             }
             TopicAuthorizationFailed | InvalidTopicException if !self.is_configured(name) => {
-                let reason = refusal(error).doing("cannot write to the event's topic").to_string();
+                let reason = bad_topic(error);
                 let chunk = self.take_first(name, index, false);
                 self.outbox.lock().refuse(&chunk.events, &reason);
                 Ok(())

@@ -14,6 +14,8 @@ const MAX_CHUNK_BYTES: usize = 1_000_000;
 const RECORD_OVERHEAD_GUESS: usize = 12;
 
 pub struct TopicQueue {
+    /// Otherwise events chose it.
+    pub is_configured: bool,
     /// By partition, or why the topic cannot be written.
     pub leaders: Result<Vec<Option<i32>>, String>,
     pub looked_up: Instant,
@@ -69,8 +71,9 @@ impl TopicQueue {
     /// What a partition gets in one turn.
     pub const STICKY_BYTES: usize = 256 * KIB;
 
-    pub fn new(max_request_bytes: usize, random: u64) -> Self {
+    pub fn new(is_configured: bool, max_request_bytes: usize, random: u64) -> Self {
         Self {
+            is_configured,
             leaders: Ok(Vec::new()),
             looked_up: Instant::now(),
             partitions: Vec::new(),

@@ -4,7 +4,7 @@
 //! of a consumer offset, in a group named as the transactional id. So the mark can be read if and only if the
 //! transaction was committed.
 
-use super::{Acks, Producer};
+use super::{Acks, Producer, bad_topic};
 use crate::Request;
 use crate::{Client, Connection, Coordinator, refusal, text};
 use flumen_core::retry::Backoff;
@@ -105,7 +105,7 @@ impl Producer {
             {
                 None => self.session.partitions.entry(name).or_default().extend(indexes),
                 Some(error) => {
-                    let reason = refusal(error).doing("cannot write to the event's topic").to_string();
+                    let reason = bad_topic(error);
                     self.outbox.lock().give_up(&name, &reason);
                 }
             }

@@ -9,6 +9,8 @@ use flumen_config::did_you_mean;
 use flumen_core::settings;
 use flumen_core::settings::{Check, Millis, Section, Setting, Settings, Spec};
 
+const PARENT: &str = "kafka.";
+
 /// All keys under `kafka.producer.` or `kafka.consumer.`. `S` has those that only one of the two knows.
 #[derive(Clone, Debug)]
 pub struct Properties<S> {
@@ -77,7 +79,11 @@ impl<S: Settings> Setting for Properties<S> {
             section.take(&key);
         }
         let (client, own) = (ClientSettings::read_checked(&mut below), S::read_checked(&mut below));
-        report_unknown(&mut below, prefix, &[ClientSettings::SPEC, TlsSettings::SPEC, SaslSettings::SPEC, S::SPEC]);
+        let names = |spec: &Spec| spec.keys.iter().map(|key| key.name).chain(spec.unneeded.iter().map(|key| key.0));
+        let specs = [ClientSettings::SPEC, TlsSettings::SPEC, SaslSettings::SPEC, S::SPEC];
+        let known: Vec<_> = specs.into_iter().flat_map(names).filter(|name| !name.ends_with('*')).collect();
+        report_unknown(&mut below, prefix, &known);
+        report_misplaced(section, prefix, &known);
         for mut problem in below.problems {
             problem.key.insert_str(0, prefix);
             section.problems.push(problem);
@@ -86,14 +92,25 @@ impl<S: Settings> Setting for Properties<S> {
     }
 }
 
-fn report_unknown(section: &mut Section, prefix: &str, specs: &[&Spec]) {
-    let names = |spec: &&Spec| spec.keys.iter().map(|key| key.name).chain(spec.unneeded.iter().map(|key| key.0));
-    let known: Vec<_> = specs.iter().flat_map(names).filter(|name| !name.ends_with('*')).collect();
+fn report_unknown(section: &mut Section, prefix: &str, known: &[&str]) {
+    let client = prefix.trim_start_matches(PARENT).trim_end_matches('.');
+    // With dashes for dots the names are compared whole: many of them end in the same word.
+    let dashed: Vec<_> = known.iter().map(|name| name.replace('.', "-")).collect();
     let unread = section.properties.iter().filter(|(_, property)| !property.was_read);
     for key in unread.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
-        let client = prefix.trim_end_matches('.').rsplit('.').next().unwrap_or_default();
-        let fix = did_you_mean(&key, known.iter().copied(), "");
+        let fix = did_you_mean(&key.replace('.', "-"), dashed.iter().map(String::as_str), "").replace('-', ".");
         section.warn(&key, format_args!("is not a property of Kafka's {client}, and is ignored"), fix);
+    }
+}
+
+/// Flume 1.6 took `kafka.acks`; later versions ignore it without a word.
+fn report_misplaced(section: &mut Section, prefix: &str, known: &[&str]) {
+    for name in known.iter().filter(|&&name| name != "bootstrap.servers") {
+        let key = format!("{PARENT}{name}");
+        if section.properties.get(&key).is_some_and(|property| !property.was_read) {
+            section.take(&key);
+            section.warn(&key, "is ignored, as in Flume", format_args!("did you mean {prefix}{name}?"));
+        }
     }
 }
 

@@ -40,7 +40,10 @@ impl Value for Servers {
     fn parse(text: &str, _: &Section) -> Result<Self, String> {
         let entries = text.split(',').map(str::trim).filter(|entry| !entry.is_empty());
         let addresses: Option<Vec<_>> = entries.map(Address::parse).collect();
-        addresses.filter(|addresses| !addresses.is_empty()).map(|addresses| Self(addresses, None)).ok_or_else(String::new)
+        addresses
+            .filter(|addresses| !addresses.is_empty())
+            .map(|addresses| Self(addresses, None))
+            .ok_or_else(String::new)
     }
 }
 

@@ -111,7 +111,7 @@ impl Transactions {
             return Err(declined(failure));
         }
         let sent = async {
-            self.sender.producer.queue(vec![batch.clone()]).await?;
+            self.sender.queue(std::slice::from_ref(batch)).await?;
             self.sender.flush(1).await
         };
         let refused = sent.await.map_err(|error| self.failure.insert(declined(&error)).clone())?.remove(0);

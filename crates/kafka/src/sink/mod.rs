@@ -155,6 +155,10 @@ impl Sender {
         connected
     }
 
+    async fn queue(&mut self, batches: &[Batch]) -> Result<()> {
+        self.producer.queue(batches.to_vec()).await.inspect_err(|_| self.stats.add(ROLLBACKS, 1))
+    }
+
     /// Returns what was refused of each of the batches that were queued.
     async fn flush(&mut self, batches: usize) -> Result<Vec<Refused>> {
         let started = Instant::now();

@@ -51,7 +51,7 @@ impl Sink for Plain {
             self.flush().await?;
         }
         self.queued.clear();
-        self.sender.producer.queue(batches[self.delivered.len()..].to_vec()).await?;
+        self.sender.queue(&batches[self.delivered.len()..]).await?;
         self.queued.extend(&ids[self.delivered.len()..]);
         self.flush().await?;
         batches

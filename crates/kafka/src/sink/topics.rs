@@ -10,6 +10,7 @@ use std::ops::Range;
 const MAX_REMEMBERED: usize = 10_000;
 /// Inputs longer than any topic's name are not worth remembering.
 const MAX_INPUT_BYTES: usize = 1000;
+const TIME_HEADER: &str = "timestamp";
 const NO_TIME: &str = "kafka.topic has time escapes, and the event has no timestamp header in milliseconds";
 
 pub struct EventTopics {
@@ -53,7 +54,7 @@ impl EventTopics {
     fn expand(&mut self, batch: &Batch, event: usize) -> Result<&str, &'static str> {
         let mut ms = 0;
         if let Some((unit, period)) = &mut self.period {
-            let exact = batch.header(event, "timestamp").and_then(|text| text.parse().ok()).ok_or(NO_TIME)?;
+            let exact = batch.header(event, TIME_HEADER).and_then(|text| text.parse().ok()).ok_or(NO_TIME)?;
             if !period.contains(&exact) {
                 *period = self.calendar.period(exact, *unit).ok_or(NO_TIME)?;
             }
@@ -86,6 +87,10 @@ impl Topics for EventTopics {
             None if self.fixed.is_some() => Ok(self.fixed().unwrap_or_default()),
             None => self.expand(batch, event),
         }
+    }
+
+    fn headers(&self) -> Vec<&str> {
+        self.template.headers().chain([&*self.header]).chain(self.period.as_ref().map(|_| TIME_HEADER)).collect()
     }
 }
 
