@@ -1,4 +1,4 @@
-"""One Kafka broker that is its own controller, with TLS, SASL and a KDC on request."""
+"""One Kafka broker that is its own controller, with TLS, SASL, a KDC or ZooKeeper on request."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -16,21 +16,19 @@ SECURE_LISTENERS = {"SSL": 2, "SASL_PLAINTEXT": 3, "SASL_SSL": 4}
 
 def add_options(parser: ArgumentParser) -> None:
     parser.add_argument("--secure", action="store_true", help="add the TLS and SASL listeners, and a KDC")
+    parser.add_argument("--zookeeper", action="store_true", help="keep the metadata in ZooKeeper, below /kafka")
     parser.add_argument("--base-port", type=int, default=20100, help="the first port (default %(default)s)")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a broker setting")
 
 
 def start(group: Group, options: Namespace) -> None:
-    """PLAINTEXT on the base port, the controller on +1, SSL +2, SASL_PLAINTEXT +3, SASL_SSL +4, the KDC +5."""
+    """PLAINTEXT on the base port, controller or ZooKeeper +1, SSL +2, SASL_PLAINTEXT +3, SASL_SSL +4, KDC +5."""
     base = options.base_port
     controller = f"{HOST}:{base + CONTROLLER}"
-    listeners = [f"PLAINTEXT://{HOST}:{base}", f"CONTROLLER://{controller}"]
+    listeners = [f"PLAINTEXT://{HOST}:{base}"]
     protocols = ["CONTROLLER:PLAINTEXT", *(f"{name}:{name}" for name in ("PLAINTEXT", *SECURE_LISTENERS))]
     settings: dict[str, object] = {
-        "process.roles": "broker,controller",
         "node.id": 1,
-        "controller.quorum.voters": f"1@{controller}",
-        "controller.listener.names": "CONTROLLER",
         "listener.security.protocol.map": ",".join(protocols),
         "log.dirs": group.dir / "data",
         "offsets.topic.replication.factor": 1,
@@ -46,6 +44,14 @@ def start(group: Group, options: Namespace) -> None:
         "broker.session.timeout.ms": 4000,
     }
     jvm = daemon("kafka")
+    if options.zookeeper:
+        start_zookeeper(group, jvm, base + CONTROLLER)
+        settings["zookeeper.connect"] = f"{controller}/kafka"
+    else:
+        listeners.append(f"CONTROLLER://{controller}")
+        settings["process.roles"] = "broker,controller"
+        settings["controller.quorum.voters"] = f"1@{controller}"
+        settings["controller.listener.names"] = "CONTROLLER"
     users: list[str] = []
     if options.secure:
         kerberos.start(group, base + KDC)
@@ -57,10 +63,17 @@ def start(group: Group, options: Namespace) -> None:
     settings["listeners"] = ",".join(listeners)
     file = group.conf / "server.properties"
     file.write_text("\n".join([*(f"{key}={value}" for key, value in settings.items()), *options.set, ""]))
-    if not (group.dir / "data/meta.properties").exists():
+    if not options.zookeeper and not (group.dir / "data/meta.properties").exists():
         group.call("format", [*jvm, "kafka.tools.StorageTool", "format", "-t", CLUSTER, "-c", str(file), *users])
     group.spawn("kafka", [*jvm, "kafka.Kafka", str(file)])
-    group.wait_for_log("kafka", "Kafka Server started")
+    group.wait_for_log("kafka", "[KafkaServer id=1] started" if options.zookeeper else "Kafka Server started")
+
+
+def start_zookeeper(group: Group, jvm: list[str], port: int) -> None:
+    file = group.conf / "zoo.cfg"
+    file.write_text(f"clientPortAddress={HOST}\nclientPort={port}\ndataDir=zookeeper\nadmin.enableServer=false\n")
+    group.spawn("zookeeper", [*jvm, "org.apache.zookeeper.server.ZooKeeperServerMain", str(file)])
+    group.wait_for_port(port)
 
 
 def security_settings(group: Group) -> dict[str, object]:

@@ -9,7 +9,7 @@ use flumen_core::settings::{Check, Commas, Prefixed, Section, Setting};
 use flumen_core::{Result, settings};
 use flumen_java::Pattern;
 use flumen_kafka_client::consumer::{ConsumerSettings, Subscription};
-use flumen_kafka_client::{Properties, Servers, check_topic_name, rename};
+use flumen_kafka_client::{Properties, Servers, ZooKeeper, check_topic_name, rename};
 use std::any::Any;
 use std::sync::Arc;
 
@@ -20,7 +20,7 @@ settings! {
         /// The names of Flume 1.6 still stand for the keys that replaced them: `topic` and `groupId`.
         _old_names: OldNames = "topic",
         /// The brokers that are asked first.
-        servers: Servers = "kafka.bootstrap.servers",
+        servers: Brokers = "kafka.bootstrap.servers",
         /// The topics to read.
         topics: Option<Commas<String>> = "kafka.topics",
         /// Read the topics whose whole name matches, in place of `kafka.topics`.
@@ -35,6 +35,10 @@ settings! {
         topic_header: String = "topicHeader" or "topic",
         /// The record header to copy into the event header of this name.
         copied: Prefixed<String> = "header.*",
+        /// The cluster's ZooKeeper, which lists the brokers if `kafka.bootstrap.servers` is not set.
+        zookeeper: Option<ZooKeeper> = "zookeeperConnect",
+        /// In a partition where the group has no offset, go on from the one that Flume 1.6 or older left in ZooKeeper.
+        migrates_offsets: bool = "migrateZookeeperOffsets" or "true",
     }
     unneeded {
         "batchSize" => "batches grow with the load",
@@ -54,8 +58,24 @@ impl Setting for OldNames {
     fn read(section: &mut Section, _: &str, _: Option<&str>) -> Option<Self> {
         rename(section, "topic", "kafka.topics");
         rename(section, "groupId", "kafka.consumer.group.id");
-        crate::reader::report_zookeeper(section);
         Some(Self)
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Brokers(Servers);
+
+impl Setting for Brokers {
+    const EXPECTS: &'static str = <Servers as Setting>::EXPECTS;
+    const REQUIRED: bool = true;
+
+    fn read(section: &mut Section, key: &str, _: Option<&str>) -> Option<Self> {
+        if section.is_set(key) || !section.is_set("zookeeperConnect") {
+            return Servers::read(section, key, None).map(Self);
+        }
+        let protocol = section.take("kafka.consumer.security.protocol").unwrap_or("PLAINTEXT".into());
+        let zookeeper = ZooKeeper::read(section, "zookeeperConnect", None)?;
+        Some(Self(Servers::in_zookeeper(&zookeeper, &protocol.to_ascii_uppercase())))
     }
 }
 
@@ -93,7 +113,7 @@ impl Describe for KafkaSource {
             Subscription::Listed(names) => Vec::from_iter(names).join(","),
             Subscription::Matching(_) => "matching topics".into(),
         };
-        format!("{topics} on {}", self.servers)
+        format!("{topics} on {}", self.servers.0)
     }
 }
 
@@ -125,7 +145,7 @@ impl SourceSettings for KafkaSource {
         } else {
             return;
         };
-        match servers.overlap(&self.servers) {
+        match servers.overlap(&self.servers.0) {
             // An interceptor may well set another topic, or drop what has come round.
             true if is_intercepted => section.warn(key, format_args!("{cause}, so events may loop for ever"), fix),
             true => section.error(key, format_args!("{cause}, so events would loop for ever"), fix),
@@ -140,7 +160,8 @@ impl SourceSettings for KafkaSource {
             topic_header: self.topic_header().map(String::from),
             copied: self.copied.0.clone(),
         };
-        Ok(Box::new(Reader::open(&context, &self.servers, &self.consumer, self.subscription(), decoder).await?))
+        let reader = Reader::open(&context, &self.servers.0, &self.consumer, self.subscription(), decoder).await?;
+        Ok(Box::new(reader.with_old_offsets(self.zookeeper.as_ref().filter(|_| self.migrates_offsets))))
     }
 }
 

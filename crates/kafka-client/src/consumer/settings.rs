@@ -52,6 +52,14 @@ settings! {
 
 impl Check for ConsumerSettings {
     fn check(&self, section: &mut Section) {
+        for (key, stock) in
+            [("key.deserializer", "StringDeserializer"), ("value.deserializer", "ByteArrayDeserializer")]
+        {
+            let stock = format!("org.apache.kafka.common.serialization.{stock}");
+            if section.take(key).is_some_and(|class| class != stock) {
+                section.error(key, format_args!("flumen runs no Java classes, and reads as {stock} does"), "remove it");
+            }
+        }
         if self.heartbeat_interval.0.is_zero() || self.heartbeat_interval.0 >= self.session_timeout.0 {
             section.error("heartbeat.interval.ms", "must be above 0 and below session.timeout.ms", "use a third of it");
         }

@@ -16,7 +16,7 @@ use flumen_core::settings::{Check, Section, Setting, Settings};
 use flumen_core::{Result, settings, stats};
 use flumen_kafka_client::consumer::{ConsumerSettings, Reset, Subscription};
 use flumen_kafka_client::{
-    Acks, Client, Layout, Producer, ProducerSettings, Properties, Servers, check_topic_name, rename,
+    Acks, Client, Layout, Producer, ProducerSettings, Properties, Servers, ZooKeeper, check_topic_name, rename,
 };
 use inlet::{Inlet, Writer};
 use parking_lot::Mutex;
@@ -49,6 +49,10 @@ settings! {
         consumer: Properties<ConsumerSettings> = "kafka.consumer.*",
         /// The bytes of dead letters and postponed events that it and each sink may store before the flow waits.
         dead_letter_capacity: NonZeroU64 = "deadLetterCapacity" or "1073741824",
+        /// The cluster's ZooKeeper, for `migrateZookeeperOffsets`.
+        zookeeper: Option<ZooKeeper> = "zookeeperConnect",
+        /// In a partition where the group has no offset, go on from the one that Flume 1.6 or older left in ZooKeeper.
+        migrates_offsets: bool = "migrateZookeeperOffsets" or "true",
     }
     unneeded { "kafka.pollTimeout" => "an idle channel waits at the broker" }
 }
@@ -74,7 +78,6 @@ impl Setting for OldNames {
         rename(section, "brokerList", "kafka.bootstrap.servers");
         rename(section, "topic", "kafka.topic");
         rename(section, "groupId", "kafka.consumer.group.id");
-        crate::reader::report_zookeeper(section);
         Some(Self)
     }
 }
@@ -141,6 +144,7 @@ impl ChannelSettings for KafkaChannel {
         let topic = Subscription::Listed([self.topic.clone()].into());
         let decoder = Decoder { flume_format: self.flume_format, ..Decoder::default() };
         let reader = Reader::open(&context, &self.servers, &consumer, topic, decoder).await?;
+        let reader = reader.with_old_offsets(self.zookeeper.as_ref().filter(|_| self.migrates_offsets));
 
         let layout = Layout {
             flume_format: self.flume_format,

@@ -15,13 +15,12 @@ use flumen_core::env::Lock;
 use flumen_core::id::BatchId;
 use flumen_core::journal::Journal;
 use flumen_core::retry::Backoff;
-use flumen_core::settings::Section;
 use flumen_core::stats::{Metric, Stats};
 use flumen_core::{Doing, Env, Result};
-use flumen_kafka_client::consumer::{ConsumerSettings, Generation, Member, Subscription};
-use flumen_kafka_client::{Client, Properties, Servers};
+use flumen_kafka_client::consumer::{Committed, ConsumerSettings, Generation, Member, Partition, Subscription};
+use flumen_kafka_client::{Client, Properties, Servers, ZooKeeper};
 use positions::{Change, Membership, Positions};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::watch;
@@ -49,29 +48,12 @@ pub struct Reader {
     settings: ConsumerSettings,
     subscription: Subscription,
     decoder: Arc<Decoder>,
+    old_offsets: Option<ZooKeeper>,
     journal: Arc<Journal<Positions>>,
     /// The batches that are offered and not yet confirmed.
     in_flight: watch::Sender<BTreeSet<BatchId>>,
     home: String,
     _lock: Lock,
-}
-
-/// Flume finds brokers in ZooKeeper, and the offsets that its versions before 1.7 left there.
-pub fn report_zookeeper(section: &mut Section) {
-    let migrates = section.take("migrateZookeeperOffsets").is_none_or(|value| value.eq_ignore_ascii_case("true"));
-    if section.take("zookeeperConnect").is_none() {
-        return;
-    }
-    if !section.is_set("kafka.bootstrap.servers") {
-        section.error(
-            "zookeeperConnect",
-            "flumen does not look brokers up in ZooKeeper",
-            "set kafka.bootstrap.servers",
-        );
-    } else if migrates {
-        let message = "is ignored, so offsets that Flume 1.6 or older left in ZooKeeper are not taken over";
-        section.warn("zookeeperConnect", message, "remove it if a later Flume has run with this group");
-    }
 }
 
 impl Reader {
@@ -98,7 +80,24 @@ impl Reader {
             });
         }
         let (decoder, in_flight) = (Arc::new(decoder), watch::Sender::default());
-        Ok(Self { env, stats, client, settings, subscription, decoder, journal, in_flight, home, _lock })
+        Ok(Self {
+            env,
+            stats,
+            client,
+            settings,
+            subscription,
+            decoder,
+            old_offsets: None,
+            journal,
+            in_flight,
+            home,
+            _lock,
+        })
+    }
+
+    /// Where Flume 1.6 and older kept the group's offsets. They count in a partition that has no others.
+    pub fn with_old_offsets(self, zookeeper: Option<&ZooKeeper>) -> Self {
+        Self { old_offsets: zookeeper.cloned(), ..self }
     }
 
     /// Returns after `stop`, once its batches are settled and it has left the group.
@@ -145,6 +144,7 @@ impl Reader {
                 }
                 let Some(generation) = joined? else { return Ok(None) };
                 let committed = generation.committed().await?;
+                self.take_over_old_offsets(&generation.partitions, &committed).await?;
                 Ok::<_, flumen_core::Error>(Some((generation, committed)))
             };
             match tried.await.doing(|| format!("cannot join group {}", self.settings.group)) {
@@ -163,6 +163,23 @@ impl Reader {
                 }
             }
         }
+    }
+
+    async fn take_over_old_offsets(
+        &self,
+        partitions: &[Partition],
+        committed: &BTreeMap<Partition, Committed>,
+    ) -> Result<()> {
+        let is_new =
+            |partition: &&Partition| !committed.contains_key(partition) && !self.journal.state().knows(partition);
+        let new: Vec<_> = partitions.iter().filter(is_new).cloned().collect();
+        let Some(zookeeper) = self.old_offsets.as_ref().filter(|_| !new.is_empty()) else { return Ok(()) };
+        let offsets = zookeeper.offsets(&self.env, &self.settings.group, new).await;
+        for (partition, to) in offsets.doing(|| "looking for old offsets, as migrateZookeeperOffsets is true")? {
+            log::info!(target: self.stats.label(), "taking over offset {to} of {partition} from ZooKeeper");
+            self.journal.append(Change::Moved { partition, to });
+        }
+        Ok(())
     }
 
     /// Records the member's id for a successor, and returns whether it is new.

@@ -84,6 +84,10 @@ impl Positions {
         Resumption { next: Some(place.next).max(offset), wanted_after: offset.unwrap_or(-1) }
     }
 
+    pub fn knows(&self, partition: &Partition) -> bool {
+        self.places.contains_key(partition)
+    }
+
     /// In the order of their offsets.
     pub fn unconfirmed(&self, partition: &Partition) -> Vec<(BatchId, Stretch)> {
         let of_partition = self.unconfirmed.iter().filter(|(_, stretch)| stretch.partition == *partition);

@@ -13,6 +13,9 @@ import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.errors.RetriableException;
 import org.apache.kafka.common.header.Header;
 import org.apache.kafka.common.serialization.*;
+import org.apache.zookeeper.CreateMode;
+import org.apache.zookeeper.ZooDefs;
+import org.apache.zookeeper.ZooKeeper;
 
 /** Kafka's own client, for tests. Takes one command a line, with tabs between words, and answers each in a line. */
 public final class KafkaClient {
@@ -79,9 +82,21 @@ public final class KafkaClient {
                 var members = admin.describeConsumerGroups(List.of(name)).all().get().get(name).members();
                 return join(members.stream().map(m -> m.assignment().topicPartitions().size()).sorted().toList());
             }
+            case "znode" -> createNode(options.get("servers"), name, words[2].getBytes(UTF_8));
             default -> throw new IllegalArgumentException(words[0]);
         }
         return "";
+    }
+
+    private static void createNode(String servers, String path, byte[] data) throws Exception {
+        var zooKeeper = new ZooKeeper(servers, 30_000, event -> {});
+        for (int end = 0; (end = (path + "/").indexOf('/', end + 1)) > 0; ) {
+            String node = path.substring(0, end);
+            if (zooKeeper.exists(node, false) == null) {
+                zooKeeper.create(node, data, ZooDefs.Ids.OPEN_ACL_UNSAFE, CreateMode.PERSISTENT);
+            }
+        }
+        zooKeeper.close();
     }
 
     private void awaitLeaders(String topic, int count) throws Exception {

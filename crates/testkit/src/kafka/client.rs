@@ -102,6 +102,13 @@ impl Kafka {
         self.call(["commit", topic, group], &[(&partition.to_string(), &offset.to_string())]);
     }
 
+    /// Stores an offset where the consumers of Kafka 0.8 did.
+    #[track_caller]
+    pub fn commit_in_zookeeper(&self, group: &str, topic: &str, partition: u32, offset: i64) {
+        let path = format!("/consumers/{group}/offsets/{topic}/{partition}");
+        self.call(["znode", &path, &offset.to_string()], &[("servers", &self.zookeeper())]);
+    }
+
     /// How many partitions each member of the group has, in rising order. While it rebalances, each has none.
     #[track_caller]
     pub fn members(&self, group: &str) -> Vec<i64> {

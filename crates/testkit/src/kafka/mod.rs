@@ -79,6 +79,11 @@ impl Kafka {
         format!("localhost:{}", self.base_port + offset)
     }
 
+    /// `zookeeper.connect` of a broker that has one.
+    pub fn zookeeper(&self) -> String {
+        format!("127.0.0.1:{}/kafka", self.base_port + 1)
+    }
+
     /// A secure broker's `ca.pem`, `truststore.jks`, `client.pem`, `client.key`, `client.p12`, `krb5.conf` or
     /// `flume.keytab`. Its certificate names `localhost` alone.
     pub fn file(&self, name: &str) -> PathBuf {
@@ -118,6 +123,11 @@ impl KafkaOptions {
     /// Adds the listeners of [`Kafka::servers_for`], and a KDC.
     pub fn secure(self) -> Self {
         self.arg("--secure".into())
+    }
+
+    /// Keeps the metadata in [`Kafka::zookeeper`], as clusters before Kafka 4 may.
+    pub fn zookeeper(self) -> Self {
+        self.arg("--zookeeper".into())
     }
 
     /// A broker setting.
