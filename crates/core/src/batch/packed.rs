@@ -309,7 +309,9 @@ mod tests {
         if rng.u8(..4) == 0 { edit.finish().with_number_header("offset", numbers) } else { edit.finish() }
     }
 
-    fn contents(batch: &Batch) -> Vec<(&[u8], Vec<(&str, &str)>)> {
+    type Event<'a> = (&'a [u8], Vec<(&'a str, &'a str)>);
+
+    fn contents(batch: &Batch) -> Vec<Event<'_>> {
         (0..batch.len()).map(|event| (batch.body(event), batch.headers(event).collect())).collect()
     }
 
