@@ -105,7 +105,7 @@ impl Files {
 
 /// For each line's hash, the copies that are still owed. Output is written to it.
 #[derive(Clone, Default)]
-struct Multiset {
+pub struct Multiset {
     owed: HashMap<u128, i64>,
     report: Report,
     partial: Vec<u8>,
@@ -117,13 +117,17 @@ impl Multiset {
         let before = self.report.written;
         for line in BufReader::new(File::open(path).expect("open a log")).split(b'\n') {
             let line = line.expect("read a log");
-            *self.owed.entry(xxh3_128(line.strip_suffix(b"\r").unwrap_or(&line))).or_default() += 1;
-            self.report.written += 1;
+            self.expect_line(line.strip_suffix(b"\r").unwrap_or(&line));
         }
         self.report.written - before
     }
 
-    fn report(&self) -> Report {
+    pub fn expect_line(&mut self, line: &[u8]) {
+        *self.owed.entry(xxh3_128(line)).or_default() += 1;
+        self.report.written += 1;
+    }
+
+    pub fn report(&self) -> Report {
         Report {
             lost: self.owed.values().map(|&owed| owed.max(0).unsigned_abs()).sum(),
             repeated: self.owed.values().map(|&owed| owed.min(0).unsigned_abs()).sum(),
