@@ -3,6 +3,7 @@
 //! Membership is kept up in a task of its own, so a caller that waits for a full channel keeps its partitions.
 
 mod assign;
+mod calls;
 mod coordinator;
 mod fetch;
 mod generation;

@@ -16,6 +16,8 @@ import org.apache.kafka.common.serialization.*;
 import org.apache.zookeeper.CreateMode;
 import org.apache.zookeeper.ZooDefs;
 import org.apache.zookeeper.ZooKeeper;
+import org.apache.zookeeper.data.ACL;
+import org.apache.zookeeper.data.Id;
 
 /** Kafka's own client, for tests. Takes one command a line, with tabs between words, and answers each in a line. */
 public final class KafkaClient {
@@ -90,10 +92,11 @@ public final class KafkaClient {
 
     private static void createNode(String servers, String path, byte[] data) throws Exception {
         var zooKeeper = new ZooKeeper(servers, 30_000, event -> {});
+        var everyone = Arrays.asList(new ACL(ZooDefs.Perms.ALL, new Id("world", "anyone")));
         for (int end = 0; (end = (path + "/").indexOf('/', end + 1)) > 0; ) {
             String node = path.substring(0, end);
             if (zooKeeper.exists(node, false) == null) {
-                zooKeeper.create(node, data, ZooDefs.Ids.OPEN_ACL_UNSAFE, CreateMode.PERSISTENT);
+                zooKeeper.create(node, data, everyone, CreateMode.PERSISTENT);
             }
         }
         zooKeeper.close();

@@ -1,0 +1,8 @@
+//! The Kafka source, sink and channel of the real binary, on one real broker.
+
+mod beside_flume;
+mod channel;
+mod gateway;
+mod reading;
+mod sink;
+mod source;
