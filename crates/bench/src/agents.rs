@@ -11,7 +11,7 @@ use crate::results::{Process, Run};
 use crate::workload::{System, Workload};
 
 /// Where examples/aggregator.conf writes.
-const HDFS_OUTPUT: &str = "/data/logs";
+pub const HDFS_OUTPUT: &str = "/data/logs";
 const TIME_LIMIT: Duration = Duration::from_secs(1800);
 
 /// The clock runs from linking the files until the last sinks have confirmed 99% of their lines, which leaves out each
@@ -58,10 +58,11 @@ pub fn run(workload: Workload, system: System, flumen: &Path, input: &Input, hdf
         processes: processes.map(|((name, before), after)| Process::between(name, before, after)).collect(),
         datanode_cpu: datanode_after.zip(datanode_before).map(|(after, before)| after - before),
         check: Some(check),
+        stored_per_line: None,
     }
 }
 
-fn start(system: System, flumen: &Path, config: &str, hdfs: Option<&Hdfs>, metrics: bool) -> Agent {
+pub fn start(system: System, flumen: &Path, config: &str, hdfs: Option<&Hdfs>, metrics: bool) -> Agent {
     let options = match system {
         System::Flume => Agent::flume(config).arg("-Xmx2g"),
         System::FlumeTuned => Agent::flume(config).arg("-Xmx2g").arg("-XX:+UseParallelGC"),
@@ -70,13 +71,17 @@ fn start(system: System, flumen: &Path, config: &str, hdfs: Option<&Hdfs>, metri
     hdfs.into_iter().fold(options, |options, hdfs| options.hadoop_conf(hdfs.conf_dir())).metrics(metrics).start()
 }
 
-/// Returns the count that ended the wait.
 fn wait_for_delivery(writer: &mut Agent, lines: u64) -> u64 {
+    wait_for_count(writer, &["SINK.k1", "SINK.k2"], "EventDrainSuccessCount", lines)
+}
+
+/// Waits for the sum of a counter over some components, and returns the sum that ended the wait.
+pub fn wait_for_count(writer: &mut Agent, components: &[&str], counter: &str, lines: u64) -> u64 {
     let mut delivered = 0;
     let reached = holds_within(TIME_LIMIT, || {
         assert_eq!(writer.exit_status(), None, "the agent ended");
         let metrics = writer.metrics();
-        delivered = ["SINK.k1", "SINK.k2"].iter().filter_map(|sink| metrics.find(sink, "EventDrainSuccessCount")).sum();
+        delivered = components.iter().filter_map(|component| metrics.find(component, counter)).sum();
         delivered >= lines
     });
     assert!(reached, "only {delivered} of {lines} lines arrived");

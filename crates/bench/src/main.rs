@@ -1,7 +1,10 @@
 //! Times one workload on flumen and on Flume, and checks every line. `scripts/bench` builds and runs it.
 
 mod agents;
+mod gateway;
 mod input;
+mod job;
+mod kafka;
 mod put;
 mod results;
 mod workload;
@@ -14,6 +17,7 @@ use clap::{Parser, ValueEnum};
 use flumen_testkit::{Format, Hdfs};
 
 use input::Input;
+use job::Job;
 use put::Put;
 use results::Run;
 use workload::{System, Workload};
@@ -32,9 +36,9 @@ struct Args {
     /// Send the text files below this folder instead of generated lines
     #[arg(long, value_name = "DIR", conflicts_with_all = ["megabytes", "flume_megabytes"])]
     input: Option<PathBuf>,
-    /// The input of flumen and of put
-    #[arg(long, default_value_t = 2000, value_parser = clap::value_parser!(u64).range(1..))]
-    megabytes: u64,
+    /// The input of flumen and of put [default: 2000, or less where Kafka has to hold it]
+    #[arg(long, value_parser = clap::value_parser!(u64).range(1..))]
+    megabytes: Option<u64>,
     /// The input of Flume [default: about half a minute's worth, and no more than --megabytes]
     #[arg(long, value_parser = clap::value_parser!(u64).range(1..))]
     flume_megabytes: Option<u64>,
@@ -56,8 +60,42 @@ enum LineKind {
 
 fn main() -> ExitCode {
     let args = Args::parse();
+    let delivered = match Job::of(args.workload) {
+        Some(job) => compare_job(&args, &job),
+        None => compare(&args),
+    };
+    if delivered {
+        ExitCode::SUCCESS
+    } else {
+        eprintln!("flumen did not deliver every line exactly once, and in order where that is promised");
+        ExitCode::FAILURE
+    }
+}
+
+/// Returns whether flumen delivered each record once.
+fn compare_job(args: &Args, job: &Job) -> bool {
+    assert!(args.input.is_none() && args.format() == Format::Access, "this workload brings its own input");
+    let (mut rows, mut exact) = (Vec::new(), true);
+    for system in [System::Flumen, System::Flume].into_iter().filter(|&system| args.wants(system)) {
+        let run = |_| (job.run)(system, &args.flumen, args.megabytes(system, job.megabytes));
+        let runs: Vec<_> = (0..args.runs_of(system)).map(run).inspect(|run| eprintln!("{}", run.details())).collect();
+        exact &= system.is_flume() || runs.iter().all(|run| run.check.is_some_and(|report| report.is_exactly_once()));
+        rows.push(median(runs, Run::records_per_cpu_second));
+    }
+    results::print_table(&rows);
+    job.print_ratios(&rows);
+    exact
+}
+
+fn median(mut runs: Vec<Run>, figure: fn(&Run) -> f64) -> Run {
+    runs.sort_by(|a, b| figure(a).total_cmp(&figure(b)));
+    runs.swap_remove((runs.len() - 1) / 2)
+}
+
+/// Returns whether flumen delivered each line once and in order.
+fn compare(args: &Args) -> bool {
     let has_hdfs = args.workload == Workload::Main;
-    let wanted = |system: &&System| args.only.is_empty() || args.only.contains(system);
+    let wanted = |system: &&System| args.wants(**system);
     let systems = System::value_variants().iter().filter(wanted).filter(|&&system| has_hdfs || system != System::Put);
     // A short heartbeat lets the DataNode delete one run's blocks before the next run starts.
     let hdfs = has_hdfs.then(|| Hdfs::options().full_jvm().set("dfs.heartbeat.interval", "500ms").start());
@@ -68,7 +106,7 @@ fn main() -> ExitCode {
         let input = args.input_for(system);
         let mut put = hdfs.as_ref().filter(|_| system == System::Put).map(|hdfs| Put::warmed_up(hdfs, &input));
         let mut runs: Vec<Run> = Vec::new();
-        for _ in 0..if system.is_flume() { 1 } else { args.runs } {
+        for _ in 0..args.runs_of(system) {
             let run = match &mut put {
                 Some(put) => put.run(&input),
                 None => agents::run(args.workload, system, &args.flumen, &input, hdfs.as_ref()),
@@ -77,18 +115,12 @@ fn main() -> ExitCode {
             exact &= system != System::Flumen || run.check.is_some_and(|report| report.is_exact());
             runs.push(run);
         }
-        runs.sort_by(|a, b| a.megabytes_per_second().total_cmp(&b.megabytes_per_second()));
-        rows.push(runs.swap_remove((runs.len() - 1) / 2));
+        rows.push(median(runs, Run::megabytes_per_second));
     }
 
     results::print_table(&rows);
     results::print_ratios(&rows, has_hdfs && args.input.is_none() && args.format() == Format::Access);
-    if exact {
-        ExitCode::SUCCESS
-    } else {
-        eprintln!("flumen did not deliver every line exactly once and in order");
-        ExitCode::FAILURE
-    }
+    exact
 }
 
 impl Args {
@@ -99,11 +131,22 @@ impl Args {
         }
     }
 
+    fn megabytes(&self, system: System, (usual, usual_of_flume): (u64, u64)) -> u64 {
+        let megabytes = self.megabytes.unwrap_or(usual);
+        if system.is_flume() { self.flume_megabytes.unwrap_or(usual_of_flume.min(megabytes)) } else { megabytes }
+    }
+
+    fn runs_of(&self, system: System) -> u32 {
+        if system.is_flume() { 1 } else { self.runs }
+    }
+
+    fn wants(&self, system: System) -> bool {
+        self.only.is_empty() || self.only.contains(&system)
+    }
+
     fn input_for(&self, system: System) -> Input {
-        let usual = || self.workload.flume_megabytes(system, self.format()).min(self.megabytes);
-        let megabytes = if system.is_flume() { self.flume_megabytes.unwrap_or_else(usual) } else { self.megabytes };
-        // Flume's agents need long enough for their hot code to be compiled. With flumen, only the DataNode does.
-        let warm_up_bytes = megabytes * 1_000_000 / if system.is_flume() { 3 } else { 10 };
+        let megabytes = self.megabytes(system, (2000, self.workload.flume_megabytes(system, self.format())));
+        let warm_up_bytes = system.warm_up_bytes(megabytes * 1_000_000);
         let input = Input::warm_up(self.format(), self.workload.tailers(), warm_up_bytes);
         match &self.input {
             Some(dir) => input.then_copy(dir),

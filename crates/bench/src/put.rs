@@ -44,6 +44,7 @@ impl<'a> Put<'a> {
             processes: vec![Process::between("client".into(), before, Usage::of(self.shell.id()))],
             datanode_cpu: Some(self.hdfs.usage("datanode1").cpu - datanode_before),
             check: None,
+            stored_per_line: None,
         };
         self.dfs("-rm\t-r\t-skipTrash\t/put");
         run

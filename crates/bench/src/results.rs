@@ -14,6 +14,8 @@ pub struct Run {
     pub processes: Vec<Process>,
     pub datanode_cpu: Option<Duration>,
     pub check: Option<Report>,
+    /// Where the output is compressed, its bytes for each line.
+    pub stored_per_line: Option<f64>,
 }
 
 pub struct Process {
@@ -31,6 +33,10 @@ impl Process {
 impl Run {
     pub fn megabytes_per_second(&self) -> f64 {
         self.bytes as f64 / 1e6 / self.seconds
+    }
+
+    pub fn records_per_cpu_second(&self) -> f64 {
+        self.lines as f64 / self.processes.iter().map(|process| process.cpu.as_secs_f64()).sum::<f64>()
     }
 
     /// The run and each of its processes, a line each.

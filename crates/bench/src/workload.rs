@@ -16,6 +16,12 @@ pub enum Workload {
     Memory,
     /// One agent: taildir, file channel, file_roll
     File,
+    /// examples/gateway.conf: gzip files in, encrypted records to HDFS and Kafka
+    Gateway,
+    /// One agent: Kafka source, file channel, gzip on HDFS
+    KafkaHdfs,
+    /// One agent: taildir, Kafka channel
+    KafkaChannel,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -32,6 +38,11 @@ pub enum System {
 impl System {
     pub fn is_flume(self) -> bool {
         matches!(self, System::Flume | System::FlumeTuned)
+    }
+
+    /// Flume's agents need long enough for their hot code to be compiled. With flumen, only the servers do.
+    pub fn warm_up_bytes(self, timed_bytes: u64) -> u64 {
+        timed_bytes / if self.is_flume() { 3 } else { 10 }
     }
 
     pub fn name(self) -> &'static str {
@@ -55,7 +66,7 @@ impl Workload {
         let access = match self {
             Workload::Main => 120,
             Workload::File => 240,
-            Workload::Memory => return u64::MAX,
+            _ => return u64::MAX,
         };
         access * if system == System::FlumeTuned { 2 } else { 1 } * if format == Format::Json { 3 } else { 1 }
     }
