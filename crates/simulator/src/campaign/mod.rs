@@ -2,6 +2,7 @@
 
 mod application;
 mod check;
+mod dividing;
 mod mutation;
 mod node;
 mod observer;

@@ -4,6 +4,7 @@ use super::properties::OUTPUT;
 use super::{Report, Scenario, run_until};
 use async_trait::async_trait;
 use flumen_core::component::{Backlog, Channel, ChannelSettings, Context, Describe, Lender, Offer, Receipt};
+use flumen_core::component::{Interceptor, InterceptorSettings, Traits};
 use flumen_core::env::Disk;
 use flumen_core::fair::Turn;
 use flumen_core::{Env, Result};
@@ -24,6 +25,8 @@ pub(super) enum Flaw {
     Unsynced(fn(&Path) -> bool),
     /// Each offer gets a fresh id, so no channel can drop a repeat.
     FreshIds,
+    /// Interceptors that change their ways at each start say that they do not.
+    FalselyRepeatable,
 }
 
 pub const MUTATIONS: &[Mutation] = &[
@@ -35,6 +38,7 @@ pub const MUTATIONS: &[Mutation] = &[
     unsynced("unsynced-file-roll-output", "file-file-roll", |path| path.starts_with(OUTPUT)),
     Mutation { name: "fresh-ids", scenario: "memory-hdfs", flaw: Flaw::FreshIds },
     Mutation { name: "fresh-ids-after-a-hop", scenario: "network-faults", flaw: Flaw::FreshIds },
+    Mutation { name: "falsely-repeatable", scenario: "rerouting", flaw: Flaw::FalselyRepeatable },
 ];
 
 impl Mutation {
@@ -52,6 +56,20 @@ const fn unsynced(name: &'static str, scenario: &'static str, files: fn(&Path) -
 /// Whether the name of the file, or of a folder above it, begins so.
 fn has_step(path: &Path, beginning: &str) -> bool {
     path.iter().any(|name| name.to_string_lossy().starts_with(beginning))
+}
+
+pub(super) struct Repeatable(pub Arc<dyn InterceptorSettings>);
+
+impl Describe for Repeatable {}
+
+impl InterceptorSettings for Repeatable {
+    fn start(&self, context: &Context) -> Result<Arc<dyn Interceptor>> {
+        self.0.start(context)
+    }
+
+    fn traits(&self) -> Traits {
+        Traits { repeatable: true, ..self.0.traits() }
+    }
 }
 
 pub(super) struct FreshIds(pub Arc<dyn ChannelSettings>);

@@ -1,6 +1,6 @@
 //! A real agent on a simulated host, and the ways in which its lives end.
 
-use super::mutation::{Flaw, FreshIds, Mutation};
+use super::mutation::{Flaw, FreshIds, Mutation, Repeatable};
 use super::observer::complain;
 use super::properties::{AGENT, Properties};
 use crate::{Boot, Crash, Host, World};
@@ -13,6 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::{sleep, timeout};
 
+pub const STATE_DIR: &str = "/state";
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 /// Far longer than any start or stop needs.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -23,7 +24,7 @@ pub struct Node {
     pub kills: Cell<u64>,
     /// While its disk fails, an agent may refuse to start.
     pub may_refuse: Cell<bool>,
-    plan: Plan,
+    pub plan: Plan,
     /// Those of all its lives.
     stats: RefCell<Vec<Stats>>,
 }
@@ -39,7 +40,9 @@ impl Node {
     pub fn new(world: &World, properties: &Properties, mutation: Option<&Mutation>) -> Self {
         let (host, text) = (world.host(properties.host), properties.to_string());
         log::info!(target: "simulator", "{} runs\n{text}", host.name());
-        let loaded = flumen_config::load(text.as_bytes(), AGENT, &flumen_components::catalog(), &Arc::default());
+        let mut catalog = flumen_components::catalog();
+        catalog.interceptors.push(super::dividing::interceptor());
+        let loaded = flumen_config::load(text.as_bytes(), AGENT, &catalog, &Arc::default());
         let diagnostics: Vec<_> = loaded.diagnostics.iter().map(ToString::to_string).collect();
         let mut plan = loaded.plan.unwrap_or_else(|| panic!("{}", diagnostics.join("; ")));
         match mutation.map(|mutation| mutation.flaw) {
@@ -48,6 +51,8 @@ impl Node {
                 .channels
                 .iter_mut()
                 .for_each(|channel| channel.settings = Arc::new(FreshIds(channel.settings.clone()))),
+            Some(Flaw::FalselyRepeatable) => (plan.sources[0].interceptors.iter_mut())
+                .for_each(|interceptor| interceptor.settings = Arc::new(Repeatable(interceptor.settings.clone()))),
             None => {}
         }
         let (power_cuts, kills, may_refuse, stats) = Default::default();
@@ -59,7 +64,7 @@ impl Node {
         log::info!(target: "simulator", "{}: starting", self.host.name());
         let boot = self.host.boot();
         crash.into_iter().for_each(|(changes, crash)| self.host.crash_after(changes, crash));
-        let options = Options { env: boot.env.clone(), state_dir: "/state".into(), launch: Arc::default() };
+        let options = Options { env: boot.env.clone(), state_dir: STATE_DIR.into(), launch: Arc::default() };
         let agent = match self.unless_it_dies(&boot, "start", Agent::start(&self.plan, options)).await {
             Some(Ok(agent)) => Some(agent),
             Some(Err(error)) if !self.may_refuse.get() => {

@@ -3,6 +3,7 @@
 use super::properties::Channel::{self, Either, File, Memory};
 use super::properties::{Files, Properties};
 use fastrand::Rng;
+use std::fmt::Display;
 
 pub struct Scenario {
     pub name: &'static str,
@@ -48,6 +49,9 @@ pub const SCENARIOS: &[Scenario] = &[
     scenario("two-tiers", Trouble::Crashes, two_tiers),
     scenario("three-tiers", Trouble::Crashes, three_tiers),
     scenario("meeting-again", Trouble::Crashes, meeting_again),
+    scenario("splitting", Trouble::Crashes, splitting),
+    scenario("rejecting", Trouble::Crashes, rejecting),
+    scenario("rerouting", Trouble::Crashes, rerouting),
     scenario("network-faults", Trouble::Network, |rng| if rng.bool() { two_tiers(rng) } else { three_tiers(rng) }),
     scenario("failover", Trouble::InTurn, |rng| group(rng, "failover", Either)),
     scenario("load-balance", Trouble::InTurn, |rng| group(rng, "load_balance", Either)),
@@ -127,6 +131,55 @@ fn three_tiers(rng: &mut Rng) -> Flow {
 fn meeting_again(rng: &mut Rng) -> Flow {
     let first = collector("collector", rng, &[Either, Either]).sending("c1", "aggregator").sending("c2", "aggregator");
     aggregated(rng, vec![first], 2)
+}
+
+/// Gives an agent interceptors with these jobs, and shares its events between c1 and c2.
+fn dividing(mut agent: Properties, rng: &mut Rng, jobs: &str, is_unsteady: bool) -> Properties {
+    for job in jobs.split(' ') {
+        let key = |name| format!("interceptors.{job}.{name}");
+        agent =
+            agent.with_source_keys(&[(&key("type"), &"divide"), (&key("job"), &job), (&key("unsteady"), &is_unsteady)]);
+    }
+    let agent = agent.with_source_keys(&[("interceptors", &jobs)]);
+    if rng.u8(..4) == 0 {
+        return agent.with_source_keys(&[("selector.type", &"load_balancing")]);
+    }
+    let routes: [(&str, &dyn Display); 2] = [("selector.mapping.0", &"c1"), ("selector.default", &"c2")];
+    agent
+        .with_source_keys(&[("selector.type", &"multiplexing"), ("selector.header", &"side")])
+        .with_source_keys(&routes)
+}
+
+fn into_two_folders(rng: &mut Rng, mut agents: Vec<Properties>, ordered: bool) -> Flow {
+    let (files, last) = (any_files(rng), agents.pop().expect("an agent"));
+    agents.push(last.writing("c1", files, "all/left").writing("c2", files, "all/right"));
+    Flow { agents, ends: vec![End { ordered, ..once_in_order("all", files) }] }
+}
+
+/// Parts are cut again in the next tier.
+fn splitting(rng: &mut Rng) -> Flow {
+    let cut: [(&str, &dyn Display); 3] =
+        [("interceptors", &"i"), ("interceptors.i.type", &"divide"), ("interceptors.i.job", &"cut")];
+    let first = collector("collector", rng, &[Either]).with_source_keys(&cut).sending("c1", "aggregator");
+    let second = dividing(Properties::receiving("aggregator", rng, &[Either, Either]), rng, "side cut", false);
+    into_two_folders(rng, vec![first, second], true)
+}
+
+fn rejecting(rng: &mut Rng) -> Flow {
+    let jobs = ["cut gate side", "gate cut side", "side gate", "cut side gate cut"][rng.usize(..4)];
+    let agent = dividing(collector("agent", rng, &[Either, Either]), rng, jobs, false);
+    if rng.bool() {
+        return into_two_folders(rng, vec![agent], false);
+    }
+    let mut flow = aggregated(rng, vec![agent.sending("c1", "aggregator").sending("c2", "aggregator")], 1);
+    flow.ends[0].ordered = false;
+    flow
+}
+
+fn rerouting(rng: &mut Rng) -> Flow {
+    let jobs = ["side", "gate side", "cut gate side"][rng.usize(..3)];
+    let agent = dividing(collector("agent", rng, &[Either, Either]), rng, jobs, true);
+    into_two_folders(rng, vec![agent], false)
 }
 
 fn group(rng: &mut Rng, processor: &str, channel: Channel) -> Flow {

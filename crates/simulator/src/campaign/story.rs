@@ -3,8 +3,9 @@
 use super::Report;
 use super::application::Application;
 use super::check::{Destination, Tally, Written};
+use super::dividing::replay_dead_letters;
 use super::mutation::Mutation;
-use super::node::{Life, Node};
+use super::node::{Life, Node, STATE_DIR};
 use super::observer::complain;
 use super::properties::{CHANNELS, Files, LOG_NAMES, OUTPUT};
 use super::scenario::{End, Scenario, Trouble};
@@ -19,6 +20,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 const REROUTED: Metric = Metric("InDoubtEventsRerouted");
+const RESENT: Metric = Metric("ResentUnderNewIdEventCount");
 /// Longer than any pause, time-out or wait for a batch in doubt.
 const LONGEST_SETTLING: Duration = Duration::from_secs(900);
 
@@ -44,14 +46,18 @@ pub async fn tell(world: &World, scenario: &Scenario, mutation: Option<&Mutation
             .run(&story.quiet)
             .await
     }));
-    let (wrote, suffered) = join(applications, story.suffer(scenario.trouble)).await;
+    let intercepting = story.nodes.iter().filter(|node| !node.plan.sources[0].interceptors.is_empty());
+    let operator =
+        replay_dead_letters(intercepting.map(|node| &node.host).collect(), Path::new(STATE_DIR), world.fork_rng());
+    let mut operator = std::pin::pin!(operator);
+    let (wrote, suffered) = alongside(join(applications, story.suffer(scenario.trouble)), &mut operator).await;
     wrote.and(suffered).expect("a bystander's disk works");
 
     // The second round shows what a clean stop left to be sent again.
-    let allowed_repeats = if scenario.trouble == Trouble::OneAway { story.nodes[0].total(REROUTED) } else { 0 };
-    let mut tally = story.settle_and_compare(allowed_repeats, Duration::ZERO).await;
+    let rerouted = if scenario.trouble == Trouble::OneAway { story.nodes[0].total(REROUTED) } else { 0 };
+    let mut tally = alongside(story.settle_and_compare(rerouted, Duration::ZERO), &mut operator).await;
     if tally == (Tally { lines: tally.lines, ..Tally::default() }) {
-        tally = story.settle_and_compare(allowed_repeats, Duration::from_secs(3)).await;
+        tally = alongside(story.settle_and_compare(rerouted, Duration::from_secs(3)), operator).await;
     }
     Report {
         power_cuts: story.nodes.iter().map(|node| node.power_cuts.get()).sum(),
@@ -244,7 +250,17 @@ impl Story<'_> {
         }
     }
 
-    async fn settle_and_compare(&self, allowed_repeats: u64, linger: Duration) -> Tally {
+    /// The repeats that an interceptor may cause which is not repeatable.
+    fn resent(&self) -> u64 {
+        match &self.nodes[0].plan.sources[0] {
+            source if source.unsteady_interceptor().is_none() => 0,
+            // A batch is counted if its first part is known, and a power cut may leave only a later one.
+            source if source.splits() => u32::MAX.into(),
+            _ => self.nodes[0].total(RESENT),
+        }
+    }
+
+    async fn settle_and_compare(&self, rerouted: u64, linger: Duration) -> Tally {
         log::info!(target: "simulator", "settling");
         let lives = self.start_all().await;
         // Until recovery has cut them, files still show lines that no checkpoint covers.
@@ -259,16 +275,16 @@ impl Story<'_> {
                 self.destinations.iter().for_each(|destination| destination.renamed(host, &path, &contents));
             }
         }
-        let mut tally = Tally::default();
+        let (mut tally, allowed_repeats) = (Tally::default(), rerouted + self.resent());
         self.destinations.iter().for_each(|end| tally += end.compare(&self.written.borrow(), allowed_repeats));
         tally
     }
 }
 
-async fn alongside(work: impl Future<Output = ()>, endless: impl Future<Output = Infallible>) {
+async fn alongside<T>(work: impl Future<Output = T>, endless: impl Future<Output = Infallible>) -> T {
     tokio::select! {
         biased;
-        () = work => {}
+        result = work => result,
         never = endless => match never {},
     }
 }
