@@ -1,5 +1,7 @@
 //! The agent or the broker dies under load.
 
+use std::io::{Read, Write};
+use std::net::TcpListener;
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -154,4 +156,23 @@ fn leaders_move_to_another_broker_and_back() {
         second.restart();
         deliver(20);
     });
+}
+
+#[test]
+fn a_server_that_is_silent_or_is_not_kafka_is_reported() {
+    let replies: [(&[u8], &str); 4] = [
+        (b"", "did not answer in 300 ms"),
+        (b"HTTP/1.1 400 Bad Request\r\n", "announced a reply of"),
+        (b"\0\0\0\x0a\0\0\0\x07\0\0\0\0\0\0", "its reply to ApiVersions is not valid"),
+        (b"\0\0\0\x0a\0\0\0\0\0\0\0\0\0\0", "of the Metadata request"),
+    ];
+    for (reply, words) in replies {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let flow = Flow::to(&listener.local_addr().unwrap().to_string(), "t");
+        let flow = flow.producer("request.timeout.ms", if reply.is_empty() { 300 } else { 60_000 });
+        let agent = flow.start();
+        let (mut stream, _) = listener.accept().unwrap();
+        stream.read_exact(&mut [0; 4]).and_then(|()| stream.write_all(reply)).unwrap();
+        agent.wait_for_log(words);
+    }
 }

@@ -191,3 +191,31 @@ fn outlive_sessions_and_tickets(kafka: &Kafka) {
     assert_eq!(agent.metrics().get(SINK, "RollbackCount"), 0);
     assert_eq!(values(kafka, "renewed").len() as u64, count);
 }
+
+#[test]
+#[ignore = "slow"]
+fn the_documented_acls_suffice_and_a_forbidden_topic_in_a_header_blocks_nothing() {
+    let options = Kafka::options().secure().set("super.users", "User:ANONYMOUS");
+    let kafka = options.set("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer").start();
+    ["allowed", "read-only"].into_iter().for_each(|topic| kafka.create_topic(topic, 1));
+    for acls in ["Write --topic allowed --transactional-id id", "Read --topic allowed --topic read-only --group id"] {
+        let mut command = flumen_testkit::server();
+        command.args(["java", "kafka", "kafka.admin.AclCommand", "--bootstrap-server", &kafka.servers(), "--add"]);
+        let output = command.args(["--allow-principal", "User:flume", "--operation"]).args(acls.split(' ')).output();
+        assert!(output.as_ref().unwrap().status.success(), "{output:?}");
+    }
+    let flow = |topic| with_password(secured(&kafka, "SASL_PLAINTEXT", topic), "PLAIN", Kafka::PASSWORD);
+    for flow in [flow("allowed"), flow("allowed").producer("transactional.id", "id")] {
+        let flow = flow.json_headers("topic");
+        flow.append([r#"{"topic":"hidden"}"#, r#"{"topic":"read-only"}"#, "1"]);
+        let letters = super::dead_letters(&flow.deliver(3), &[]);
+        assert!(letters.contains("lacks an ACL") && letters.contains("hidden") && letters.contains("read-only"));
+    }
+    flumen_testkit::wait_until("the commit", || values(&kafka, "allowed") == ["1", "1"]);
+    let forbidden = flow("read-only");
+    forbidden.append(["waits"]);
+    assert_refused(&forbidden, "lacks an ACL on the topic", |agent| agent);
+    assert_refused(&flow("allowed").producer("transactional.id", "other"), "ACL on the transactional id", |agent| {
+        agent
+    });
+}
