@@ -1,10 +1,10 @@
 //! The messages between two flumen agents. docs/avro.md has the layout.
 
-use crate::budget::Share;
 use crate::input::{Frame, Input};
 use crate::invalid;
 use bytes::{Buf, BufMut, Bytes};
 use flumen_core::batch::Packed;
+use flumen_core::budget::Share;
 use flumen_core::id::Stamp;
 use flumen_core::limits::MIB;
 use flumen_core::{Env, checksum};

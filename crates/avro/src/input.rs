@@ -1,9 +1,9 @@
 //! The reading half of a connection, plain or zlib. Memory is taken only as bytes really come.
 
-use crate::budget::{Budget, Share};
 use crate::invalid;
 use bytes::BufMut;
 use flate2::{Decompress, FlushDecompress, Status};
+use flumen_core::budget::{Budget, Share};
 use flumen_core::env::Stream;
 use flumen_core::limits::{KIB, MIB};
 use std::io;

@@ -2,7 +2,6 @@
 //!
 //! Every connection begins as Flume's RPC. If the handshake shows flumen at both ends, it goes on as the hop.
 
-mod budget;
 mod hop;
 mod input;
 mod rpc;

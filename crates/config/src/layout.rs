@@ -186,8 +186,7 @@ impl Part {
     /// Its problems, and the keys that nothing read. `wiring` are the keys that any type of its kind has.
     pub fn diagnostics(mut self, wiring: &[&str]) -> Vec<Diagnostic> {
         if let Some(spec) = self.known {
-            let others = spec.unneeded.iter().chain(spec.unsupported).map(|(name, _)| *name);
-            let known: Vec<_> = spec.keys.iter().map(|key| key.name).chain(others).chain(wiring.to_vec()).collect();
+            let known = [&Vec::from_iter(spec.names()), wiring].concat();
             let unread = self.section.properties.iter().filter(|(_, property)| !property.was_read);
             for key in unread.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
                 let fix = did_you_mean(&key, known.iter().copied(), "remove it");

@@ -30,8 +30,9 @@ fn section(kind: &str, spec: &Spec) -> String {
     if !spec.classes.is_empty() {
         text += &format!("\nAlso named `{}`.\n", spec.classes.join("`, `"));
     }
-    text += &table(&["Key", "Default", "Value", "Meaning"], spec.keys.iter().map(row).collect());
-    text += &table(&["Accepted, with no effect", "Why"], by_reason(spec.unneeded));
+    text += &table(&["Key", "Default", "Value", "Meaning"], spec.every_key().map(row).collect());
+    let unneeded: Vec<_> = spec.parts().iter().flat_map(|part| part.unneeded).copied().collect();
+    text += &table(&["Accepted, with no effect", "Why"], by_reason(&unneeded));
     text + &table(&["An error to set", "What flumen lacks"], by_reason(spec.unsupported))
 }
 

@@ -3,6 +3,7 @@
 //! Nothing here knows any particular source, channel or sink.
 
 pub mod batch;
+pub mod budget;
 pub mod cipher;
 pub mod component;
 pub mod env;

@@ -47,10 +47,13 @@ pub struct Identity {
 impl Store {
     /// Errors do not name the file: the caller knows which setting gave it.
     pub fn read(path: &Path, password: Option<&str>) -> Result<Self> {
-        let mut bytes = Secret::default();
-        let file = std::fs::File::open(path);
-        file.and_then(|file| file.take(MAX_STORE_BYTES as u64 + 1).read_to_end(&mut bytes)).map_err(Error::Io)?;
-        Self::parse(&bytes, password)
+        Self::parse(&contents(path)?, password)
+    }
+
+    /// Reads PEM files as one store.
+    pub fn read_joined(paths: &[&Path], password: Option<&str>) -> Result<Self> {
+        let parts: Vec<_> = paths.iter().map(|path| contents(path)).collect::<Result<_>>()?;
+        Self::parse(&Secret::new(Vec::from_iter(parts.iter().map(|part| part.as_slice())).join(&b'\n')), password)
     }
 
     /// As in Java, a JKS or JCEKS store opens without its password, and is then not checked for changes.
@@ -102,6 +105,13 @@ impl Store {
             None => Error::NeedsPassword,
         })
     }
+}
+
+fn contents(path: &Path) -> Result<Secret> {
+    let mut bytes = Secret::default();
+    let file = std::fs::File::open(path);
+    file.and_then(|file| file.take(MAX_STORE_BYTES as u64 + 1).read_to_end(&mut bytes)).map_err(Error::Io)?;
+    Ok(bytes)
 }
 
 impl fmt::Debug for Store {

@@ -1,7 +1,6 @@
 //! The handshake with any agent, and delivery to a Java one.
 
 use super::{AvroSink, timeout_of};
-use crate::budget::Budget;
 use crate::hop::Greeting;
 use crate::input::{self, Input, Output};
 use crate::rpc::binary::Reader;
@@ -12,6 +11,7 @@ use crate::rpc::protocol::{FLUME_1, Protocol};
 use crate::rpc::{self, APPEND_BATCH, Answer, PING};
 use crate::{HEAVY_BYTES, invalid, within, work};
 use flumen_core::Env;
+use flumen_core::budget::Budget;
 use flumen_core::component::{Delivery, Describe, SetAside};
 use flumen_core::env::Stream;
 use flumen_core::id::BatchId;

@@ -3,15 +3,17 @@
 mod calls;
 mod hop;
 
-use crate::budget::Budget;
 use crate::input::{self, Input, Output};
 use crate::invalid;
 use crate::rpc::pack;
 use async_trait::async_trait;
-use flumen_core::component::{Claim, Context, Describe, Intake, Source, SourcePromise, SourceSettings, Stop};
+use flumen_core::budget::Budget;
+use flumen_core::component::{
+    Acknowledge, Claim, Context, Describe, Intake, Source, SourcePromise, SourceSettings, Stop, until,
+};
 use flumen_core::env::{Listener, Stream};
 use flumen_core::retry::Backoff;
-use flumen_core::settings::{Check, Section, Value};
+use flumen_core::settings::Check;
 use flumen_core::stats::{EVENT_READ_FAIL, GENERIC_PROCESSING_FAIL, OPEN_CONNECTIONS, Stats};
 use flumen_core::{Doing, Env, Result, settings};
 use std::io;
@@ -55,24 +57,6 @@ settings! {
     unsupported {
         "ssl" => "TLS",
         "ipFilter" => "filtering by address",
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Acknowledge {
-    Received,
-    Delivered,
-}
-
-impl Value for Acknowledge {
-    const EXPECTS: &'static str = "received or delivered";
-
-    fn parse(text: &str, _: &Section) -> Result<Self, String> {
-        match &*text.to_ascii_lowercase() {
-            "received" => Ok(Self::Received),
-            "delivered" => Ok(Self::Delivered),
-            _ => Err(String::new()),
-        }
     }
 }
 
@@ -211,14 +195,5 @@ impl Server {
             result = output.write_all(bytes) => result,
             () = given_up => Err(io::Error::new(io::ErrorKind::TimedOut, "it does not read its replies")),
         }
-    }
-}
-
-/// `None` once `stop` has fired. The work is then cancelled, or never begun.
-async fn until<T>(stop: &Stop, work: impl Future<Output = T>) -> Option<T> {
-    tokio::select! {
-        biased;
-        () = stop.cancelled() => None,
-        result = work => Some(result),
     }
 }

@@ -4,11 +4,13 @@ mod channel;
 mod interceptor;
 mod sink;
 mod source;
+mod trial;
 
 pub use channel::{Backlog, Channel, ChannelSettings, Lender, Loan, Offer, Receipt, Receipts, Ticket};
 pub use interceptor::{Interceptor, InterceptorSettings, OnError, Parts, Reason, Rejects, Traits};
 pub use sink::{Checkpoint, Delivery, Note, NoteChange, Notebook, Pace, SetAside, Sink, SinkPromise, SinkSettings};
-pub use source::{DeadLetters, Intake, Source, SourcePromise, SourceSettings, Stop};
+pub use source::{Acknowledge, DeadLetters, Intake, Source, SourcePromise, SourceSettings, Stop, until};
+pub use trial::Trial;
 
 use crate::Env;
 use crate::settings::{Section, Settings, Spec};
@@ -55,6 +57,11 @@ pub trait Describe: Send + Sync {
     fn batch_size(&self) -> Option<(&'static str, u64)> {
         None
     }
+
+    /// What `check --connect` tries. Nothing is contacted until their outcomes are awaited.
+    fn trials(&self, _context: &Context) -> Vec<Trial> {
+        Vec::new()
+    }
 }
 
 /// A resource, and the key that names it.
@@ -62,6 +69,7 @@ pub trait Describe: Send + Sync {
 pub enum Claim {
     Path { key: &'static str, path: PathBuf },
     Port { key: &'static str, host: String, port: u16 },
+    UdpPort { key: &'static str, host: String, port: u16 },
     Name { key: &'static str, name: String },
 }
 

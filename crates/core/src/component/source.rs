@@ -1,5 +1,5 @@
 use super::{Context, Describe, Offer, Receipt};
-use crate::settings::Section;
+use crate::settings::{Section, Value};
 use crate::{Batch, Result};
 use async_trait::async_trait;
 use std::sync::Arc;
@@ -35,6 +35,25 @@ pub enum SourcePromise {
     CannotReplay,
 }
 
+/// When a sender that cannot replay hears that a memory channel has its events.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Acknowledge {
+    Received,
+    Delivered,
+}
+
+impl Value for Acknowledge {
+    const EXPECTS: &'static str = "received or delivered";
+
+    fn parse(text: &str, _: &Section) -> Result<Self, String> {
+        match &*text.to_ascii_lowercase() {
+            "received" => Ok(Self::Received),
+            "delivered" => Ok(Self::Delivered),
+            _ => Err(String::new()),
+        }
+    }
+}
+
 #[async_trait]
 pub trait Source: Send {
     /// Offers batches until `stop`. Then it takes in nothing new, waits for its receipts, saves its state and returns.
@@ -46,6 +65,15 @@ pub trait Source: Send {
 
 /// Fires once, when the agent begins to stop.
 pub type Stop = tokio_util::sync::CancellationToken;
+
+/// `None` once `stop` has fired. The work is then cancelled, or never begun.
+pub async fn until<T>(stop: &Stop, work: impl Future<Output = T>) -> Option<T> {
+    tokio::select! {
+        biased;
+        () = stop.cancelled() => None,
+        result = work => Some(result),
+    }
+}
 
 /// A source's way into its channels. It counts events received and accepted.
 #[async_trait]
@@ -60,6 +88,19 @@ pub trait Intake: Send + Sync {
     /// There for a source that [`SourceSettings::may_reject`]. A replay passes its interceptors.
     fn dead_letters(&self) -> Option<Arc<dyn DeadLetters>> {
         None
+    }
+}
+
+impl dyn Intake {
+    /// For a sender that waits for a reply: the batch is declined if there is no room within `keep-alive`.
+    pub async fn offer_in_time(&self, batch: Batch, acknowledge: Acknowledge, stop: &Stop) -> Receipt {
+        if batch.is_empty() {
+            return Receipt::confirmed();
+        }
+        let offer =
+            self.offer(Offer { events: batch.into(), stamp: None, awaited: acknowledge == Acknowledge::Delivered });
+        let receipt = until(stop, tokio::time::timeout(self.keep_alive(), offer)).await;
+        receipt.and_then(Result::ok).unwrap_or_else(Receipt::declined)
     }
 }
 

@@ -4,7 +4,7 @@ mod section;
 mod value;
 
 pub use section::{Problem, Property, Section, Severity};
-pub use value::{Commas, IfWrong, Lenient, Millis, Prefixed, Seconds, Setting, Value, Words};
+pub use value::{Commas, IfWrong, Lenient, Millis, Prefixed, Seconds, Secret, Setting, Value, Words};
 
 /// Implemented by [`settings!`](crate::settings!).
 pub trait Settings: Check + Sized + 'static {
@@ -42,15 +42,35 @@ pub struct Spec {
     pub unsupported: &'static [(&'static str, &'static str)],
 }
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Key {
-    /// A name that ends in `.*` stands for all keys that begin so.
+    /// A name that ends in `.*` stands for all keys that begin so. An empty one only brings its `part`.
     pub name: &'static str,
     pub doc: &'static str,
     pub default: Option<&'static str>,
     pub required: bool,
     /// What a value looks like: "a whole number".
     pub expects: &'static str,
+    /// Further keys that come with it.
+    pub part: Option<&'static Spec>,
+}
+
+impl Spec {
+    /// Itself, then the groups of keys that its keys bring.
+    pub fn parts(&self) -> Vec<&Self> {
+        std::iter::once(self).chain(self.keys.iter().filter_map(|key| key.part).flat_map(Self::parts)).collect()
+    }
+
+    /// The keys of all its parts.
+    pub fn every_key(&self) -> impl Iterator<Item = &'static Key> {
+        self.parts().into_iter().flat_map(|part| part.keys).filter(|key| !key.name.is_empty())
+    }
+
+    /// Every name that it knows, whether it obeys it or not.
+    pub fn names(&self) -> impl Iterator<Item = &'static str> {
+        let others = self.parts().into_iter().flat_map(|part| part.unneeded.iter().chain(part.unsupported));
+        self.every_key().map(|key| key.name).chain(others.map(|(name, _)| *name))
+    }
 }
 
 /// Declares a component's settings: a struct, its [`Spec`] and its parser. A key without a default is required,
@@ -95,6 +115,7 @@ macro_rules! settings {
                     required: <$type as $crate::settings::Setting>::REQUIRED
                         && $crate::settings!(@default $($default)?).is_none(),
                     expects: <$type as $crate::settings::Setting>::EXPECTS,
+                    part: <$type as $crate::settings::Setting>::PART,
                 }),*],
                 unneeded: &[$($(($unneeded, $why)),*)?],
                 unsupported: &[$($(($unsupported, $what)),*)?],

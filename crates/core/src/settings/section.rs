@@ -64,6 +64,25 @@ impl Section {
         self.properties.keys().filter(matches).cloned().collect()
     }
 
+    /// Counts the keys of a feature that is turned off as read.
+    pub fn pass_over(&mut self, spec: &Spec) {
+        for key in spec.names().flat_map(|name| self.keys_matching(name)).collect::<Vec<_>>() {
+            self.take(&key);
+        }
+    }
+
+    /// Moves a value from an old name to its new one, with a warning. The new one wins if both are set.
+    pub fn rename(&mut self, old: &str, new: &str) {
+        let Some(property) = self.properties.get(old).cloned() else { return };
+        self.take(old);
+        if self.is_set(new) {
+            self.warn(old, format_args!("is ignored, since {new} is set"), "remove it");
+        } else {
+            self.warn(old, "is an old name", format_args!("write {new}"));
+            self.properties.insert(new.into(), property);
+        }
+    }
+
     pub fn error(&mut self, key: &str, message: impl ToString, fix: impl ToString) {
         self.report(Severity::Error, key, message, fix);
     }
@@ -80,7 +99,7 @@ impl Section {
         self.problems.iter().any(|problem| problem.severity == Severity::Error)
     }
 
-    pub(super) fn read_other_keys(&mut self, spec: &Spec) {
+    pub fn read_other_keys(&mut self, spec: &Spec) {
         for key in spec.unneeded.iter().flat_map(|(name, _)| self.keys_matching(name)).collect::<Vec<_>>() {
             self.take(&key);
         }

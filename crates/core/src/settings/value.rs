@@ -1,9 +1,10 @@
 //! The types that a setting can have.
 
-use super::Section;
+use super::{Section, Spec};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
+use zeroize::Zeroizing;
 
 /// A type that one property's text parses to.
 pub trait Value: Sized {
@@ -39,6 +40,8 @@ impl<T: Value> Value for Lenient<T> {
 pub trait Setting: Sized {
     const EXPECTS: &'static str;
     const REQUIRED: bool = false;
+    /// Further keys that it reads, for the reference page and for suggestions.
+    const PART: Option<&'static Spec> = None;
 
     /// `None` after reporting an error.
     fn read(section: &mut Section, key: &str, default: Option<&str>) -> Option<Self>;
@@ -105,6 +108,34 @@ impl Value for String {
 
     fn parse(text: &str, _: &Section) -> Result<Self, String> {
         Ok(text.into())
+    }
+}
+
+/// Text that no output may show.
+#[derive(Clone)]
+pub struct Secret(Zeroizing<String>);
+
+impl Secret {
+    pub fn new(text: impl Into<String>) -> Self {
+        Self(Zeroizing::new(text.into()))
+    }
+
+    pub fn text(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Value for Secret {
+    const EXPECTS: &'static str = "text";
+
+    fn parse(text: &str, _: &Section) -> Result<Self, String> {
+        Ok(Self::new(text))
+    }
+}
+
+impl std::fmt::Debug for Secret {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("(hidden)")
     }
 }
 

@@ -1,7 +1,7 @@
 //! The memory that all connections of a source may fill with requests that no channel has taken yet.
 
-use flumen_core::fair::FairLine;
-use flumen_core::limits::{KIB, MIB};
+use crate::fair::FairLine;
+use crate::limits::{KIB, MIB};
 use std::sync::Arc;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
