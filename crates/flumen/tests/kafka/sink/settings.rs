@@ -23,7 +23,7 @@ fn the_key_names_of_flume_1_6_still_work() {
 fn client_properties_are_checked_under_javas_names() {
     let plain = "org.apache.kafka.common.security.plain.PlainLoginModule";
     let unclosed = format!("{plain} required password=\"hunter2;");
-    let cases: [(&[(&str, &str)], bool, &str); 13] = [
+    let cases: [(&[_], _, _); 13] = [
         (&[("linger.ms", "1"), ("batch.size", "16384"), ("retries", "3")], true, "at least once"),
         (&[("transactional.id", "t")], true, "exactly once"),
         (&[("compresion.type", "gzip")], true, "did you mean compression.type?"),
