@@ -17,6 +17,7 @@ pub mod retry;
 pub mod settings;
 pub mod stats;
 pub mod store;
+pub mod watch;
 
 pub use batch::{Batch, Events};
 pub use env::Env;

@@ -1,16 +1,15 @@
 //! A sink's place among those that share its channel.
 
 use flumen_core::plan::{Plan, Processor};
+use flumen_core::watch::Watch;
 use std::time::Duration;
-use tokio::sync::watch;
 
 /// Trying costs little, and batches in doubt wait for the sink's return.
 const LONGEST_REST: Duration = Duration::from_secs(2);
 
 pub struct Standing {
     /// Which of the plan's sinks are failing.
-    failing: watch::Sender<Vec<bool>>,
-    changes: watch::Receiver<Vec<bool>>,
+    failing: Watch<Vec<bool>>,
     sink: usize,
     /// The members of its failover group with a higher priority.
     betters: Vec<usize>,
@@ -20,14 +19,13 @@ pub struct Standing {
 
 impl Standing {
     pub fn of_all(plan: &Plan) -> Vec<Self> {
-        let failing = watch::Sender::new(vec![false; plan.sinks.len()]);
+        let failing = Watch::new(vec![false; plan.sinks.len()]);
         let standing = |sink: usize| {
             let group = plan.groups.iter().find(|group| group.sinks.contains(&sink));
             let ranked =
                 group.filter(|group| group.processor == Processor::Failover).map_or(&[][..], |group| &group.sinks);
             Self {
                 failing: failing.clone(),
-                changes: failing.subscribe(),
                 sink,
                 betters: ranked.iter().copied().take_while(|&member| member != sink).collect(),
                 has_sibling: plan.sinks.iter().filter(|other| other.channel == plan.sinks[sink].channel).count() > 1,
@@ -38,16 +36,21 @@ impl Standing {
         (0..plan.sinks.len()).map(standing).collect()
     }
 
-    pub fn may_take_fresh(&mut self) -> bool {
-        let failing = self.changes.borrow_and_update();
+    pub fn may_take_fresh(&self) -> bool {
+        self.is_first(&self.failing.lock())
+    }
+
+    fn is_first(&self, failing: &[bool]) -> bool {
         self.betters.iter().all(|&better| failing[better])
     }
 
     pub fn set_failing(&self, is_failing: bool) {
-        self.failing.send_if_modified(|failing| std::mem::replace(&mut failing[self.sink], is_failing) != is_failing);
+        if self.failing.lock()[self.sink] != is_failing {
+            self.failing.update(|failing| failing[self.sink] = is_failing);
+        }
     }
 
-    pub async fn changed(&mut self) {
-        self.changes.changed().await.expect("we hold a sender");
+    pub async fn changed_from(&self, may_take_fresh: bool) {
+        self.failing.wait_for(|failing| self.is_first(failing) != may_take_fresh).await;
     }
 }

@@ -7,13 +7,14 @@ use flumen_core::batch::Codec;
 use flumen_core::component::{Checkpoint, Delivery};
 use flumen_core::env::{self, Task};
 use flumen_core::limits::MIB;
+use flumen_core::watch::Watch;
 use flumen_core::{Env, Error, ErrorKind, Result};
 use futures_util::{StreamExt, stream};
 use std::collections::BTreeMap;
 use std::io;
 use std::pin::pin;
 use tokio::io::AsyncWriteExt;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
 /// The batches that are packed at once, ahead of the socket.
@@ -24,7 +25,7 @@ const MAX_ANSWER_BYTES: usize = MIB;
 
 pub struct Hop {
     queue: mpsc::UnboundedSender<Delivery>,
-    flight: watch::Sender<Flight>,
+    flight: Watch<Flight>,
     /// The fates of the batches written since the last checkpoint.
     written: Vec<oneshot::Receiver<Result<()>>>,
     _connection: Task,
@@ -46,7 +47,7 @@ impl Hop {
     /// `doing` goes in front of each error.
     pub fn start(mut input: Input, output: Output, greeting: Greeting, codec: Codec, env: Env, doing: String) -> Self {
         input.patience = greeting.patience;
-        let ((queue, queued), flight) = (mpsc::unbounded_channel(), watch::Sender::new(Flight::default()));
+        let ((queue, queued), flight) = (mpsc::unbounded_channel(), Watch::new(Flight::default()));
         let mut ending =
             Ending { flight: flight.clone(), declined_from: u64::MAX, cause: "the connection was dropped".into() };
         let connection = env::spawn(async move {
@@ -69,20 +70,19 @@ impl Hop {
 
     /// Only queues. The agent bounds the bytes that are written and not yet confirmed.
     pub fn write(&mut self, deliveries: Vec<Delivery>) -> Result<()> {
-        let mut end = None;
-        self.flight.send_if_modified(|flight| {
-            end = flight.end.clone();
-            for delivery in deliveries.into_iter().filter(|_| end.is_none()) {
-                let (fate, written) = oneshot::channel();
-                flight.unacknowledged.insert(flight.written, fate);
-                flight.written += 1;
-                self.written.push(written);
-                // If sending has failed, the end of the connection declines the batch.
-                let _ = self.queue.send(delivery);
-            }
-            false
-        });
-        end.map_or(Ok(()), |end| Err(Error::new(ErrorKind::Declined, end)))
+        let flight = &mut *self.flight.lock();
+        if let Some(end) = &flight.end {
+            return Err(Error::new(ErrorKind::Declined, end));
+        }
+        for delivery in deliveries {
+            let (fate, written) = oneshot::channel();
+            flight.unacknowledged.insert(flight.written, fate);
+            flight.written += 1;
+            self.written.push(written);
+            // If sending has failed, the end of the connection declines the batch.
+            let _ = self.queue.send(delivery);
+        }
+        Ok(())
     }
 
     pub fn checkpoint(&mut self) -> Checkpoint {
@@ -109,13 +109,14 @@ impl Hop {
     }
 
     async fn end_once(&self, condition: impl FnMut(&Flight) -> bool) -> Option<Error> {
-        self.flight.subscribe().wait_for(condition).await.expect("the hop holds a sender").end.clone()
+        self.flight.wait_for(condition).await;
+        self.flight.lock().end.clone()
     }
 }
 
 /// Gives each batch that is left its fate, however the connection's task ends.
 struct Ending {
-    flight: watch::Sender<Flight>,
+    flight: Watch<Flight>,
     declined_from: u64,
     cause: String,
 }
@@ -128,7 +129,7 @@ impl Ending {
 
 impl Drop for Ending {
     fn drop(&mut self) {
-        self.flight.send_modify(|flight| {
+        self.flight.update(|flight| {
             for (number, fate) in std::mem::take(&mut flight.unacknowledged) {
                 let is_declined = number >= flight.sent.min(self.declined_from);
                 let kind = if is_declined { ErrorKind::Declined } else { ErrorKind::Retry };
@@ -143,7 +144,7 @@ impl Drop for Ending {
 async fn send(
     mut output: Output,
     mut queued: mpsc::UnboundedReceiver<Delivery>,
-    flight: &watch::Sender<Flight>,
+    flight: &Watch<Flight>,
     greeting: Greeting,
     codec: Codec,
     env: &Env,
@@ -153,19 +154,16 @@ async fn send(
         work(env, events.held_bytes() > heavy_bytes, move || Sealed::new(stamp, events.pack(codec)))
     };
     let mut sealed = pin!(stream::poll_fn(|context| queued.poll_recv(context)).map(seal).buffered(PACKERS));
-    let (mut changes, mut heartbeat) = (flight.subscribe(), Vec::new());
+    let mut heartbeat = Vec::new();
     Control::Heartbeat.put(&mut heartbeat);
     loop {
         let next = async {
-            changes.wait_for(|flight| flight.sent < flight.credit).await.ok()?;
+            flight.wait_for(|flight| flight.sent < flight.credit).await;
             sealed.next().await
         };
         match timeout(greeting.heartbeat(), next).await {
             Ok(Some(batch)) => {
-                flight.send_if_modified(|flight| {
-                    flight.sent += 1;
-                    false
-                });
+                flight.lock().sent += 1;
                 output.write_all_buf(&mut batch.as_buf()).await?;
             }
             Ok(None) => return Ok(()),
@@ -175,21 +173,18 @@ async fn send(
 }
 
 /// Reads the source's answers up to its goodbye, and returns what that says.
-async fn listen(mut input: Input, flight: &watch::Sender<Flight>, env: &Env) -> io::Result<(u64, String)> {
+async fn listen(mut input: Input, flight: &Watch<Flight>, env: &Env) -> io::Result<(u64, String)> {
     loop {
         match Message::read(&mut input, MAX_ANSWER_BYTES, env).await? {
             Message::Control(Control::Ack(number)) => {
-                if number >= flight.borrow().sent {
+                if number >= flight.lock().sent {
                     return Err(invalid("it acknowledged a batch that was not sent"));
                 }
-                flight.send_if_modified(|flight| {
-                    if let Some(fate) = flight.unacknowledged.remove(&number) {
-                        let _ = fate.send(Ok(()));
-                    }
-                    flight.unacknowledged.is_empty()
-                });
+                if let Some(fate) = flight.update(|flight| flight.unacknowledged.remove(&number)) {
+                    let _ = fate.send(Ok(()));
+                }
             }
-            Message::Control(Control::Credit(below)) => flight.send_modify(|flight| flight.credit = below),
+            Message::Control(Control::Credit(below)) => flight.update(|flight| flight.credit = below),
             Message::Control(Control::Goodbye { declined_from, reason }) => return Ok((declined_from, reason)),
             Message::Control(Control::Heartbeat) | Message::Batch(..) | Message::Unknown => {}
         }

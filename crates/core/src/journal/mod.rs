@@ -8,6 +8,7 @@ mod file;
 use crate::env::{Disk, Task, spawn};
 use crate::retry::Backoff;
 use crate::stats::Stats;
+use crate::watch::Watch;
 use crate::{Doing, Env, Error, Result};
 use file::{Found, Pair};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
@@ -16,7 +17,7 @@ use serde::de::DeserializeOwned;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::sync::{Notify, watch};
+use tokio::sync::Notify;
 use tokio::time::Instant;
 
 /// How long a change that nobody waits for may stay unsynced. It is written at once, so kill -9 spares it.
@@ -42,7 +43,7 @@ struct Shared<S> {
     pending: Mutex<Pending<S>>,
     work: Notify,
     /// How many changes survive a power cut.
-    synced: watch::Sender<u64>,
+    synced: Watch<u64>,
 }
 
 struct Pending<S> {
@@ -67,8 +68,7 @@ impl<S: State> Journal<S> {
             log::error!(target: stats.label(), "{name} is damaged; using what is readable, so events may repeat");
         }
         let pending = Pending { state, unwritten: Vec::new(), changes: 0, wanted: 0 };
-        let shared =
-            Arc::new(Shared { pending: Mutex::new(pending), work: Notify::new(), synced: watch::Sender::new(0) });
+        let shared = Arc::new(Shared { pending: Mutex::new(pending), work: Notify::new(), synced: Watch::new(0) });
         let writer = spawn(write(shared.clone(), pair, env.clone(), stats.clone(), name));
         Ok(Self { shared, was_damaged, _writer: writer })
     }
@@ -105,14 +105,10 @@ impl<S: State> Journal<S> {
     /// reported and tried again for ever.
     pub fn sync(&self) -> impl Future<Output = ()> + Send + use<S> {
         let mut pending = self.shared.pending.lock();
-        let (wanted, mut synced) = (pending.changes, self.shared.synced.subscribe());
+        let (wanted, synced) = (pending.changes, self.shared.synced.clone());
         pending.wanted = wanted;
         self.shared.work.notify_one();
-        async move {
-            if synced.wait_for(|&synced| synced >= wanted).await.is_err() {
-                std::future::pending().await // The journal was dropped, so these changes will never be safe.
-            }
-        }
+        async move { synced.wait_for(|&synced| synced >= wanted).await }
     }
 }
 
@@ -143,7 +139,7 @@ async fn write<S: State>(shared: Arc<Shared<S>>, mut pair: Pair, env: Env, stats
             Some(deadline) => drop(tokio::time::timeout_at(deadline, shared.work.notified()).await),
             None => shared.work.notified().await,
         }
-        let synced = *shared.synced.borrow();
+        let synced = *shared.synced.lock();
         let (bytes, changes, is_snapshot, sync) = {
             let mut pending = shared.pending.lock();
             if pending.changes == synced {
@@ -175,7 +171,7 @@ async fn write<S: State>(shared: Arc<Shared<S>>, mut pair: Pair, env: Env, stats
         }
         if sync {
             sync_by = None;
-            shared.synced.send_replace(changes);
+            shared.synced.set(changes);
         } else {
             sync_by.get_or_insert(Instant::now() + LAZY_SYNC);
         }

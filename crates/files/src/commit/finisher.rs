@@ -8,17 +8,20 @@ use flumen_core::env::{Task, spawn};
 use flumen_core::retry::Backoff;
 use flumen_core::stats::{Metric, Stats};
 use flumen_core::store::{FileStore, Renamed};
+use flumen_core::watch::Watch;
 use flumen_core::{Env, ErrorKind, Result};
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 /// Files that are being written, or wait to be renamed or recovered.
 pub const OPEN_FILES: Metric = Metric("OpenFileCount");
+/// Those of them that are no longer written.
+const FINISHING_FILES: Metric = Metric("FinishingFileCount");
 pub const OLDEST_OPEN_FILE: Metric = Metric("OldestOpenFileAgeSeconds");
 /// Bytes that a checkpoint covered and the store no longer has.
 pub const LOST_BYTES: Metric = Metric("LostByteCount");
@@ -41,7 +44,7 @@ struct Work {
     notebook: Arc<dyn Notebook>,
     stores: Arc<Stores>,
     /// By the key of the note.
-    files: watch::Sender<BTreeMap<String, (Stage, Instant)>>,
+    files: Watch<BTreeMap<String, (Stage, Instant)>>,
     /// Apart, since a recovery can take a minute and must not hold up a rename.
     recoveries: Semaphore,
     renames: Semaphore,
@@ -73,7 +76,7 @@ pub enum State {
 impl Finisher {
     pub fn new(context: &Context, notebook: Arc<dyn Notebook>, stores: Arc<Stores>) -> Self {
         let (env, stats) = (context.env.clone(), context.stats.clone());
-        stats.declare(&[OPEN_FILES, OLDEST_OPEN_FILE, LOST_BYTES]);
+        stats.declare(&[OPEN_FILES, FINISHING_FILES, OLDEST_OPEN_FILE, LOST_BYTES]);
         let (recoveries, renames) = (Semaphore::new(32), Semaphore::new(8));
         let work = Arc::new(Work { env, stats, notebook, stores, files: Default::default(), recoveries, renames });
         Self { _gauges: spawn(work.clone().publish_gauges()), work, tasks: Mutex::default() }
@@ -87,7 +90,7 @@ impl Finisher {
     }
 
     pub fn knows(&self, key: &str) -> bool {
-        self.work.files.borrow().contains_key(key)
+        self.work.files.lock().contains_key(key)
     }
 
     /// A checkpoint has removed the file's note.
@@ -105,12 +108,10 @@ impl Finisher {
     /// Takes over every noted file that it is not finishing yet. Returns the highest counter in their names.
     pub fn take_over(&self) -> u64 {
         // Read before the notes: the other way round, a file that was finished in between would be taken again.
-        let mut in_hand = self.work.files.borrow().clone();
+        let mut in_hand = self.work.files.lock().clone();
         in_hand.retain(|_, (stage, _)| *stage != Stage::Writing);
         let notes = self.work.notebook.notes();
-        self.work
-            .files
-            .send_modify(|files| files.retain(|key, file| file.0 != Stage::Writing || notes.contains_key(key)));
+        self.work.files.update(|files| files.retain(|key, file| file.0 != Stage::Writing || notes.contains_key(key)));
         let mut highest = 0;
         for (key, stored) in notes.into_iter().filter(|(key, _)| !in_hand.contains_key(key)) {
             let Some(note) = FileNote::decode(&stored.value).filter(|_| Location::split(&key).is_some()) else {
@@ -125,19 +126,18 @@ impl Finisher {
 
     /// Waits for every file but the missing ones, whose notes stay for the next start.
     pub async fn close(&self) {
-        let mut files = self.work.files.subscribe();
-        drop(files.wait_for(|files| files.values().all(|file| file.0 != Stage::Finishing)).await);
+        self.work.files.wait_for(|files| files.values().all(|file| file.0 != Stage::Finishing)).await;
         self.work.notebook.sync().await;
     }
 }
 
 impl Work {
     fn enter(&self, key: &str, stage: Stage) {
-        self.files.send_modify(|files| files.entry(key.into()).or_insert((stage, Instant::now())).0 = stage);
+        self.files.update(|files| files.entry(key.into()).or_insert((stage, Instant::now())).0 = stage);
     }
 
     fn forget(&self, key: &str) {
-        self.files.send_modify(|files| _ = files.remove(key));
+        self.files.update(|files| _ = files.remove(key));
     }
 
     async fn finish(self: Arc<Self>, key: String, note: FileNote, mut state: State) {
@@ -229,15 +229,16 @@ impl Work {
     }
 
     async fn publish_gauges(self: Arc<Self>) {
-        let mut files = self.files.subscribe();
         loop {
-            let (count, oldest) = (files.borrow_and_update().values())
+            let (count, oldest) = (self.files.lock().values())
                 .filter(|(stage, _)| *stage != Stage::Missing)
                 .fold((0, Duration::ZERO), |(count, oldest), (_, since)| (count + 1, oldest.max(since.elapsed())));
+            let finishing = self.files.lock().values().filter(|(stage, _)| *stage == Stage::Finishing).count();
             self.stats.set(OPEN_FILES, count);
+            self.stats.set(FINISHING_FILES, finishing as u64);
             self.stats.set(OLDEST_OPEN_FILE, oldest.as_secs());
             match count {
-                0 => drop(files.changed().await),
+                0 => self.files.wait_for(|files| files.values().any(|file| file.0 != Stage::Missing)).await,
                 _ => sleep(Duration::from_secs(1)).await,
             }
         }
