@@ -4,19 +4,22 @@
 //! which it passes dead letters.
 
 pub mod dead_letters;
+mod drain;
 mod intake;
 mod shutdown;
 mod sink;
 mod source;
 
+pub use drain::WorkLeft;
 pub use intake::chain::{Chain, Rejected, Step};
 pub use intake::selector::Router;
 
 use dead_letters::{Ciphers, Letterbox, Owner, Store};
 use flumen_core::component::{Channel, Context, Launch, Stop};
 use flumen_core::env::{Lock, Task, spawn};
-use flumen_core::plan::{Plan, PlannedChannel};
+use flumen_core::plan::{Plan, PlannedChannel, PlannedSource};
 use flumen_core::stats::{self, Role, Stats};
+use flumen_core::watch::Watch;
 use flumen_core::{Doing, Env, Error, Result};
 use futures_util::FutureExt;
 use intake::SourceIntake;
@@ -25,7 +28,7 @@ use sink::{Runner, Standing};
 use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use tokio::sync::watch;
+use std::sync::atomic::AtomicU64;
 
 pub struct Options {
     pub env: Env,
@@ -40,10 +43,12 @@ pub struct Agent {
     sources: Vec<Running>,
     channels: Vec<OpenChannel>,
     sinks: Vec<Running>,
+    /// For each sink.
+    bytes_to_replay: Vec<Arc<AtomicU64>>,
     /// Each with the task that empties it.
     letterboxes: Vec<(Arc<dyn Channel>, Task)>,
     stop_sources: Stop,
-    phase: watch::Sender<Phase>,
+    phase: Watch<Phase>,
     _lock: Lock,
 }
 
@@ -72,7 +77,17 @@ fn as_file_name(name: &str) -> String {
 
 impl Agent {
     /// Nothing flows unless every component starts.
-    pub async fn start(plan: &Plan, Options { env, state_dir, launch }: Options) -> Result<Self> {
+    pub async fn start(plan: &Plan, options: Options) -> Result<Self> {
+        Self::start_with(plan, &plan.sources, options).await
+    }
+
+    /// To deliver what the channels hold. The interceptors still start, since their keys seal dead letters.
+    pub async fn start_without_sources(plan: &Plan, options: Options) -> Result<Self> {
+        Self::start_with(plan, &[], options).await
+    }
+
+    async fn start_with(plan: &Plan, wanted: &[PlannedSource], options: Options) -> Result<Self> {
+        let Options { env, state_dir, launch } = options;
         let folder = state_dir.clone();
         let lock =
             env.blocking(move |disk| disk.lock_folder(&folder)).await.doing(|| "the state folder (--state-dir)")?;
@@ -107,8 +122,8 @@ impl Agent {
             channels.push(OpenChannel { channel, stats, sinks: Vec::new() });
         }
 
-        let phase = watch::Sender::new(Phase::Running);
-        let mut runners = Vec::new();
+        let phase = Watch::new(Phase::Running);
+        let (mut runners, mut bytes_to_replay) = (Vec::new(), Vec::new());
         for (planned, standing) in plan.sinks.iter().zip(Standing::of_all(plan)) {
             let (context, channel) = (context(Role::Sink, &planned.name), &plan.channels[planned.channel]);
             let open = &mut channels[planned.channel];
@@ -120,16 +135,17 @@ impl Agent {
             let folder = dead_letters::folder(&home, &planned.name);
             let (capacity, seal) = (channel.settings.dead_letter_capacity(), ciphers.of_channel(planned.channel));
             let store = Store::new(&context, lender.clone(), folder, capacity, seal);
+            bytes_to_replay.push(store.bytes_to_replay.clone());
             let notebook = dead_letters::hidden_from_sink(lender.clone());
             let sink = planned.settings.start(context.clone(), notebook).await.doing(|| context.stats.label())?;
             runners.push((
-                Runner::new(sink, lender, store, standing, phase.subscribe(), context.stats.clone()),
+                Runner::new(sink, lender, store, standing, phase.clone(), context.stats.clone()),
                 context.stats,
             ));
         }
 
         let mut sources = Vec::new();
-        for (at, ((planned, context), chain)) in plan.sources.iter().zip(contexts).zip(chains).enumerate() {
+        for (at, ((planned, context), chain)) in wanted.iter().zip(contexts).zip(chains).enumerate() {
             let source = planned.settings.start(context.clone()).await.doing(|| context.stats.label())?;
             let intake = SourceIntake::start((plan, planned), &channels, &context, chain, ciphers.of_source(at));
             let (intake, keeper) = intake.await.doing(|| context.stats.label())?;
@@ -152,7 +168,7 @@ impl Agent {
                 task: spawn(source::supervise(source, settings, context, intake, stop_sources.clone())),
             })
             .collect();
-        Ok(Self { env, sources, channels, sinks, letterboxes, stop_sources, phase, _lock: lock })
+        Ok(Self { env, sources, channels, sinks, bytes_to_replay, letterboxes, stop_sources, phase, _lock: lock })
     }
 
     /// Of the sources, then the channels, then the sinks.

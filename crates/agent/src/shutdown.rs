@@ -16,19 +16,25 @@ pub enum Phase {
     Running,
     /// Sinks no longer put off their checkpoints.
     Draining,
+    /// As `Draining`, but there is time to replay what was set aside.
+    Emptying,
     /// Sinks take no more batches.
     Closing,
 }
 
 impl Agent {
     /// Delivers what the channels hold for up to `drain_timeout`, and then stops whatever the state of the sinks.
-    pub async fn stop(mut self, drain_timeout: Duration) {
+    pub async fn stop(self, drain_timeout: Duration) {
         self.stop_sources.cancel();
-        self.phase.send_replace(Phase::Draining);
+        self.phase.set(Phase::Draining);
         let _ = timeout(drain_timeout, self.drained()).await;
+        self.close(CLOSE_TIMEOUT).await;
+    }
 
-        self.phase.send_replace(Phase::Closing);
-        wait_for(&mut self.sinks, CLOSE_TIMEOUT).await;
+    /// Returns the sinks that did not close within `limit`.
+    pub(crate) async fn close(mut self, limit: Duration) -> Vec<String> {
+        self.phase.set(Phase::Closing);
+        let late = wait_for(&mut self.sinks, limit).await;
         for OpenChannel { channel, stats, .. } in &self.channels {
             let backlog = channel.backlog();
             if backlog.at_risk > 0 {
@@ -46,6 +52,7 @@ impl Agent {
         }
         wait_for(&mut self.sources, SAVE_TIMEOUT).await;
         self.stats().iter().for_each(|stats| stats.set(stats::STOP_TIME, self.env.now_ms() as u64));
+        late
     }
 
     async fn drained(&self) {
@@ -72,13 +79,16 @@ impl Agent {
     }
 }
 
-async fn wait_for(components: &mut [Running], limit: Duration) {
-    let deadline = Instant::now() + limit;
+/// Returns the labels of those that it ended.
+async fn wait_for(components: &mut [Running], limit: Duration) -> Vec<String> {
+    let (deadline, mut late) = (Instant::now() + limit, Vec::new());
     for Running { task, stats } in components {
         if timeout_at(deadline, &mut *task).await.is_err() {
             let doing = stats.activities().first().map(|(what, _)| format!(" while {what}")).unwrap_or_default();
             log::warn!(target: stats.label(), "stopped{doing}; the next start will finish its work");
             task.abort();
+            late.push(stats.label().into());
         }
     }
+    late
 }

@@ -84,6 +84,14 @@ pub enum Change {
     Date(i64),
 }
 
+impl Change {
+    /// These batches have entered, and need no delivering.
+    pub fn seen(seen: Vec<Stamp>) -> Self {
+        let (sink, notes, records, claims) = Default::default();
+        Self::Checkpoint { sink, notes, seen, records, claims }
+    }
+}
+
 impl Ledger {
     pub fn has_seen(&self, id: BatchId) -> bool {
         self.seen.get(&id.run).is_some_and(|seen| seen.numbers.contains(id.number))

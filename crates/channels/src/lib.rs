@@ -9,9 +9,11 @@ mod lender;
 mod memory;
 mod queue;
 mod ranges;
+mod spillable;
 
 pub use file::{FileChannel, Report};
 pub use memory::MemoryChannel;
+pub use spillable::spillable_type;
 
 use flumen_core::settings::Section;
 

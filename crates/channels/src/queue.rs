@@ -40,6 +40,8 @@ pub struct State {
     held: Backlog,
     /// In a file channel's log, and not yet read into the queue.
     pub unread_events: u64,
+    /// In Flume's files, and not yet copied to the log. `None` once those files are gone.
+    pub left_by_flume: Option<u64>,
     /// A sink has asked for batches.
     pub is_lending: bool,
     pub closed: bool,
@@ -106,8 +108,7 @@ impl Queue {
     /// Records the id of a batch of which the channel gets no events. Its sender need not wait for that: if the record
     /// is lost, the batch may be repeated at worst.
     pub fn record_empty(&self, stamp: Option<Stamp>) -> Receipt {
-        let (sink, notes, records, claims) = Default::default();
-        self.record(Change::Checkpoint { sink, notes, seen: Vec::from_iter(stamp), records, claims });
+        self.record(Change::seen(Vec::from_iter(stamp)));
         Receipt::confirmed()
     }
 
@@ -165,7 +166,9 @@ impl Queue {
 
 impl State {
     pub fn backlog(&self) -> Backlog {
-        Backlog { events: self.held.events + self.unread_events, ..self.held }
+        let events = self.held.events + self.unread_events;
+        // Nobody may take the channel for empty while Flume would still find events in it.
+        Backlog { events: self.left_by_flume.map_or(events, |left| (events + left).max(1)), ..self.held }
     }
 
     pub fn entry(&mut self, ticket: Ticket) -> &mut Entry {

@@ -24,6 +24,7 @@ pub fn catalog() -> Catalog {
             Type::channel::<flumen_channels::FileChannel>(),
             Type::channel::<flumen_kafka::KafkaChannel>(),
             Type::channel::<flumen_channels::MemoryChannel>(),
+            flumen_channels::spillable_type(),
         ],
         sinks: vec![
             Type::sink::<flumen_avro::AvroSink>(),

@@ -7,6 +7,7 @@ mod flume_ng;
 mod kerberos;
 mod logging;
 mod monitoring;
+mod running;
 
 use clap::Parser;
 use std::process::ExitCode;

@@ -11,11 +11,11 @@ use flumen_core::component::{Delivery, Lender, Loan, Pace, SetAside, Sink, Ticke
 use flumen_core::limits::{BATCH_TARGET_BYTES, SINK_WINDOW_BYTES};
 use flumen_core::retry::Backoff;
 use flumen_core::stats::{self, Stats};
+use flumen_core::watch::Watch;
 use flumen_core::{Error, ErrorKind, Result};
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
@@ -29,7 +29,7 @@ pub struct Runner {
     lender: Arc<dyn Lender>,
     store: Store,
     standing: Standing,
-    phase: watch::Receiver<Phase>,
+    phase: Watch<Phase>,
     stats: Stats,
     backoff: Backoff,
     pace: Pace,
@@ -67,7 +67,7 @@ impl Runner {
         lender: Arc<dyn Lender>,
         store: Store,
         standing: Standing,
-        phase: watch::Receiver<Phase>,
+        phase: Watch<Phase>,
         stats: Stats,
     ) -> Self {
         Self {
@@ -107,7 +107,7 @@ impl Runner {
     async fn deliver(&mut self) -> Result<()> {
         self.open().await?;
         loop {
-            let phase = *self.phase.borrow_and_update();
+            let phase = *self.phase.lock();
             if phase == Phase::Closing {
                 self.settle_all().await?;
                 self.checkpoint(true).await?;
@@ -121,13 +121,13 @@ impl Runner {
             }
             let has_window = self.written.bytes + self.bytes_under_way < SINK_WINDOW_BYTES;
             let may_take = has_window && self.store.has_room();
-            let may_replay = has_window && phase == Phase::Running;
+            let may_replay = has_window && matches!(phase, Phase::Running | Phase::Emptying);
             let fresh = self.standing.may_take_fresh();
             tokio::select! {
                 biased;
                 Some(ended) = self.under_way.join_next() => self.settle(ended.expect("a checkpoint catches its panics"))?,
-                Ok(()) = self.phase.changed() => {}
-                () = self.standing.changed() => {}
+                () = self.phase.wait_for(|&now| now != phase) => {}
+                () = self.standing.changed_from(fresh) => {}
                 wish = self.sink.attention(), if self.written.due_after != Some(Duration::ZERO) => {
                     wish?;
                     self.written.due_within(Duration::ZERO);
@@ -166,7 +166,7 @@ impl Runner {
         let period = match phase {
             _ if self.written.bytes >= SINK_WINDOW_BYTES / 2 => Duration::ZERO,
             Phase::Running => due_after,
-            Phase::Draining | Phase::Closing => due_after.min(SHORT_CHECKPOINT_PERIOD),
+            Phase::Draining | Phase::Emptying | Phase::Closing => due_after.min(SHORT_CHECKPOINT_PERIOD),
         };
         Some(self.last_checkpoint.map_or(now, |last| last + period))
     }

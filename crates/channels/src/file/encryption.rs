@@ -58,7 +58,7 @@ impl Value for Enabled {
 }
 
 impl FileChannel {
-    pub(super) fn check_encryption(&self, section: &mut Section) {
+    pub(crate) fn check_encryption(&self, section: &mut Section) {
         let set = section.keys_matching("encryption.*");
         let of_store = set.iter().find(|key| key.starts_with(PROVIDER) || *key == "encryption.activeKey");
         match (&self.key_file, self.key_provider) {
@@ -102,30 +102,46 @@ impl FileChannel {
         Ok(keys.map(|keys| Arc::new(RingCipher { keys, algorithm: self.cipher_provider.0 })))
     }
 
+    /// With its path.
+    fn store(&self) -> Result<Option<(Store, &Path)>> {
+        let (Some(path), Some(password)) = (&self.key_store, &self.key_store_password) else { return Ok(None) };
+        let store = Store::read(path, Some(&read_password(password)?)).map_err(|error| unusable(path, error))?;
+        Ok(Some((store, path)))
+    }
+
+    fn secret_in(&self, (store, path): &(Store, &Path), alias: &str) -> Result<Zeroizing<Vec<u8>>> {
+        let is_its = |rest: &String| rest.eq_ignore_ascii_case(&format!("{alias}{PASSWORD_SUFFIX}"));
+        let file = self.key_passwords.0.iter().find(|(rest, _)| is_its(rest));
+        let password = file.map(|(_, path)| read_password(path)).transpose()?;
+        match store.secret_key(alias, password.as_ref().map(|password| password.as_str())) {
+            Ok(secret) if secret.len() >= LEAST_KEY_BYTES => Ok(secret),
+            Ok(_) => Err(unusable(path, format_args!("key {alias:?} has fewer than 128 bits"))),
+            Err(error) => Err(unusable(path, error)),
+        }
+    }
+
+    /// For a log that Flume encrypted. Blocks.
+    pub(super) fn stored_secret(&self, alias: &str) -> Result<Zeroizing<Vec<u8>>> {
+        let store = self.store()?.ok_or_else(|| Error::retry(format_args!("{STORE_FILE} is not set")))?;
+        self.secret_in(&store, alias)
+    }
+
     fn keys_of_store(&self) -> Result<Option<Keys>> {
-        let (Some(path), Some(password), Some(active)) = (&self.key_store, &self.key_store_password, &self.active_key)
-        else {
-            return Ok(None);
-        };
-        let unusable = |error: &dyn std::fmt::Display| Error::retry(format!("cannot use {}: {error}", path.display()));
-        let store = Store::read(path, Some(&read_password(password)?)).map_err(|error| unusable(&error))?;
-        let key = |alias: &str| {
-            let is_its = |rest: &String| rest.eq_ignore_ascii_case(&format!("{alias}{PASSWORD_SUFFIX}"));
-            let file = self.key_passwords.0.iter().find(|(rest, _)| is_its(rest));
-            let password = file.map(|(_, path)| read_password(path)).transpose()?;
-            match store.secret_key(alias, password.as_ref().map(|password| password.as_str())) {
-                Ok(secret) if secret.len() >= LEAST_KEY_BYTES => Ok(Key::new(&alias.to_lowercase(), &secret)),
-                Ok(_) => Err(unusable(&format_args!("key {alias:?} has fewer than 128 bits"))),
-                Err(error) => Err(unusable(&error)),
-            }
-        };
+        let Some(active) = &self.active_key else { return Ok(None) };
+        let Some(store) = self.store()? else { return Ok(None) };
+        let key = |alias: &str| Ok(Key::new(&alias.to_lowercase(), &self.secret_in(&store, alias)?));
         // As in Flume, a key that the store's password opens need not be listed.
         let listed = self.key_aliases.iter().flat_map(|aliases| &aliases.0);
         let is_listed = |alias: &str| listed.clone().any(|listed| listed.eq_ignore_ascii_case(alias));
-        let others = store.secret_aliases().filter(|alias| !alias.eq_ignore_ascii_case(active));
-        let others = others.filter_map(|alias| Some(key(alias)).filter(|key| key.is_ok() || is_listed(alias)));
+        let others = store.0.secret_aliases().filter(|alias| !alias.eq_ignore_ascii_case(active));
+        let others =
+            others.filter_map(|alias| Some(key(alias)).filter(|key: &Result<_>| key.is_ok() || is_listed(alias)));
         Ok(Some(Keys::fixed(key(active)?, others.collect::<Result<_>>()?)))
     }
+}
+
+fn unusable(store: &Path, error: impl std::fmt::Display) -> Error {
+    Error::retry(format_args!("cannot use {}: {error}", store.display()))
 }
 
 fn read_password(path: &Path) -> Result<Zeroizing<String>> {

@@ -2,10 +2,10 @@
 
 use super::FileChannel;
 use super::segment::Segments;
+use super::takeover::FlumeLock;
 use crate::ledger::{self, Ledger};
 use flumen_core::env::{Disk, Lock};
 use flumen_core::journal::Journal;
-use flumen_core::stats::Stats;
 use flumen_core::{Doing, Error, Result};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -22,9 +22,10 @@ impl FileChannel {
         self.data_dirs.0.iter().find(|folder| has_ledger(disk, folder)).unwrap_or(&self.data_dirs.0[0])
     }
 
-    /// Returns the locks and the ledger's folder.
-    pub(super) fn take_folders(&self, disk: &dyn Disk, stats: &Stats) -> Result<(Vec<Lock>, PathBuf)> {
+    /// Returns the locks against flumen and against Flume, and the ledger's folder.
+    pub(super) fn take_folders(&self, disk: &dyn Disk) -> Result<(Vec<Lock>, Vec<FlumeLock>, PathBuf)> {
         let locks = self.folders().into_iter().map(|folder| disk.lock_folder(folder)).collect::<Result<_>>()?;
+        let flume_locks = self.folders().into_iter().map(|it| FlumeLock::take(disk, it)).collect::<Result<_>>()?;
         let list = self.checkpoint_dir.join(LIST);
         let now: String = self.data_dirs.0.iter().map(|folder| format!("{}\n", folder.display())).collect();
         let before = String::from_utf8_lossy(&disk.read(&list).unwrap_or_default()).into_owned();
@@ -32,14 +33,7 @@ impl FileChannel {
             before.lines().try_for_each(|folder| self.check_not_left_behind(disk, Path::new(folder)))?;
             disk.replace(&list, now.as_bytes()).doing(|| format!("cannot write {}", list.display()))?;
         }
-        for folder in self.data_dirs.0.iter().filter(|folder| has_flume_logs(disk, folder)) {
-            log::warn!(
-                target: stats.label(),
-                "{} has Flume's log files; flumen does not deliver events left in them, so let Flume drain them",
-                folder.display(),
-            );
-        }
-        Ok((locks, self.ledger_folder(disk).into()))
+        Ok((locks, flume_locks, self.ledger_folder(disk).into()))
     }
 
     fn check_not_left_behind(&self, disk: &dyn Disk, folder: &Path) -> Result<()> {
@@ -59,9 +53,4 @@ impl FileChannel {
 
 fn has_ledger(disk: &dyn Disk, folder: &Path) -> bool {
     Journal::<Ledger>::exists(disk, &folder.join(ledger::FILE_NAME))
-}
-
-fn has_flume_logs(disk: &dyn Disk, folder: &Path) -> bool {
-    let is_log = |name: &str| name.starts_with("log-") && name.ends_with(".meta");
-    disk.list(folder).unwrap_or_default().iter().any(|entry| entry.name.to_str().is_some_and(is_log))
 }

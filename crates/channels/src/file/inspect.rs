@@ -4,6 +4,7 @@ use super::FileChannel;
 use super::reader::DAMAGED_FOLDER;
 use super::record::{Head, Scanner, Step};
 use super::segment::{Segment, Segments};
+use super::takeover::Takeover;
 use crate::ledger::{self, Ledger};
 use flumen_core::env::{Disk, Open};
 use flumen_core::journal::Journal;
@@ -24,6 +25,8 @@ pub struct Report {
     pub events: u64,
     /// Those of them that may have reached a sink's far end.
     pub batches_in_doubt: u64,
+    /// The events in Flume's files, if there are such files.
+    pub left_by_flume: Option<u64>,
     /// The starts of senders whose repeats the channel would recognise.
     pub senders: usize,
     /// The names of the keys that the queued batches need.
@@ -44,11 +47,15 @@ impl FileChannel {
         let ledger_path = home.join(ledger::FILE_NAME);
         let segments = || Segments::list(disk, &self.data_dirs.0);
         if !Journal::<Ledger>::exists(disk, &ledger_path) && segments().map_or(true, |found| found.0.is_empty()) {
-            return Err(Error::retry(format_args!("{} holds no flumen channel", home.display())));
+            let left_by_flume = Takeover::preview(disk, self, &Ledger::default())?;
+            return (left_by_flume.map(|_| Report { left_by_flume, ..Report::default() }))
+                .ok_or_else(|| Error::retry(format_args!("{} holds no channel", home.display())));
         }
         let _lock = disk.lock_folder(home)?;
         let ((ledger, damaged), segments) = (Journal::<Ledger>::peek(disk, &ledger_path)?, segments()?);
-        let damaged_folder = home.join(DAMAGED_FOLDER);
+        let set_aside_in = |folder: PathBuf| {
+            disk.list(&folder).unwrap_or_default().into_iter().map(move |entry| folder.join(entry.name))
+        };
         let files_of = |(sink, notes): (&String, &std::collections::BTreeMap<String, _>)| {
             notes.keys().map(|key| (sink.clone(), key.clone())).collect::<Vec<_>>()
         };
@@ -57,12 +64,8 @@ impl FileChannel {
             disk_bytes: segments.0.iter().map(|segment| segment.len).sum(),
             senders: ledger.senders(),
             unfinished_files: ledger.notes.iter().flat_map(files_of).collect(),
-            set_aside: disk
-                .list(&damaged_folder)
-                .unwrap_or_default()
-                .iter()
-                .map(|entry| damaged_folder.join(&entry.name))
-                .collect(),
+            set_aside: self.data_dirs.0.iter().flat_map(|folder| set_aside_in(folder.join(DAMAGED_FOLDER))).collect(),
+            left_by_flume: Takeover::preview(disk, self, &ledger)?,
             problems: damaged
                 .then(|| format!("{} is damaged, so events may repeat", ledger_path.display()))
                 .into_iter()

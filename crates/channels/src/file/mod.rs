@@ -15,6 +15,7 @@ mod reclaimer;
 mod record;
 mod recovery;
 mod segment;
+mod takeover;
 mod writer;
 
 pub use inspect::Report;
@@ -43,6 +44,7 @@ use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
+use takeover::{FlumeLock, Takeover};
 
 /// Batches that wait for the disk. Enough for the next sync to be worth its while.
 const UNSYNCED_BYTES: usize = 8 * MIB;
@@ -59,17 +61,21 @@ const ALWAYS_ZERO: [Metric; 2] = [Metric("CheckpointWriteErrorCount"), Metric("C
 settings! {
     /// Keeps events on disk, and confirms a batch once it is synced.
     pub struct FileChannel as "file" | "org.apache.flume.channel.file.FileChannel" {
-        /// Holds only a lock and the list of the data folders in use, so deleting it loses nothing.
+        /// Senders wait while this many events wait for a sink. It may be changed at any start.
+        pub(crate) capacity: Lenient<NonZeroU64> = "capacity" or "1000000",
+        /// How long a Java sender waits for room before it is told to try again, and a source for an optional channel.
+        pub(crate) keep_alive: Seconds = "keep-alive" or "3",
+        /// Where Flume has left its checkpoint. Otherwise it holds only locks and the list of the data folders in use.
         checkpoint_dir: PathBuf = "checkpointDir" or "~/.flume/file-channel/checkpoint",
+        /// Whether Flume kept a copy of its checkpoint, which a takeover reads if the first is unusable.
+        has_backup_checkpoint: bool = "useDualCheckpoints" or "false",
+        /// Where Flume kept that copy. A takeover removes it.
+        backup_checkpoint_dir: Option<PathBuf> = "backupCheckpointDir",
         /// The folders of the log, used in turn. The one that came first at the first start also has the ledger and
         /// the dead letters.
         data_dirs: Commas<PathBuf> = "dataDirs" or "~/.flume/file-channel/data",
-        /// Senders wait while this many events wait for a sink. It may be changed at any start.
-        capacity: Lenient<NonZeroU64> = "capacity" or "1000000",
         /// Only compared with batch sizes by `check`.
         transaction_capacity: Lenient<NonZeroU64> = "transactionCapacity" or "10000",
-        /// How long a Java sender waits for room before it is told to try again, and a source for an optional channel.
-        keep_alive: Seconds = "keep-alive" or "3",
         /// The size at which the log begins a new file. More than the default is never used, so that space returns
         /// soon.
         max_file_size: NonZeroU64 = "maxFileSize" or "67108864",
@@ -100,8 +106,6 @@ settings! {
     unneeded {
         "checkpointInterval" => "the ledger is always current",
         "checkpointOnClose" => "the ledger is always current",
-        "useDualCheckpoints" => "the ledger always has two files",
-        "backupCheckpointDir" => "the ledger always has two files",
         "compressBackupCheckpoint" => "the ledger always has two files",
         "fsyncPerTransaction" => "every batch is synced, many at a time",
         "fsyncInterval" => "every batch is synced, many at a time",
@@ -159,9 +163,9 @@ impl ChannelSettings for FileChannel {
     async fn open(&self, context: Context) -> Result<Arc<dyn Channel>> {
         let (settings, Context { env, stats, .. }) = (self.clone(), context.clone());
         let prepared = context.env.blocking(move |disk| -> Result<_> {
-            Ok((settings.read_keys(env.disk, stats.label())?, settings.take_folders(disk, &stats)?))
+            Ok((settings.read_keys(env.disk, stats.label())?, settings.take_folders(disk)?))
         });
-        let (cipher, (locks, home)) = prepared.await?;
+        let (cipher, (locks, flume_locks, home)) = prepared.await?;
         let queue = Arc::new(Queue::open(&context, &home, self.capacity.0.get()).await?);
         queue.stats.declare(&[CLOSED, UNHEALTHY, PUT_ERRORS, TAKE_ERRORS, DAMAGED_BATCHES, DAMAGED_EVENTS]);
         queue.stats.declare(&ALWAYS_ZERO);
@@ -170,17 +174,32 @@ impl ChannelSettings for FileChannel {
             LogState { segments, end, unsynced: VecDeque::new(), ids: BTreeSet::new(), bytes: 0, is_stuck: false };
         let log = Arc::new(Log { queue, settings: self.clone(), cipher, state: Mutex::new(state) });
         log.check_keys().await?;
+        let takeover = Takeover::find(&log).await?.inspect(|takeover| takeover.announce(&log));
         let writer = writer::Writer::start(log.clone()).await;
         let reader = reader::Reader::start(log.clone(), home).await;
-        let tasks = [spawn(writer.run()), spawn(reader.run()), spawn(reclaimer::run(log.clone()))];
-        Ok(Arc::new(OpenChannel { log, line: FairLine::default(), _tasks: tasks, _locks: locks }))
+        let mut tasks = vec![spawn(writer.run()), spawn(reader.run()), spawn(reclaimer::run(log.clone()))];
+        let flume_locks = Arc::new(Mutex::new(flume_locks));
+        tasks.push(spawn(takeover::keep_locks(
+            context.env,
+            Arc::downgrade(&flume_locks),
+            context.stats.label().into(),
+        )));
+        tasks.extend(takeover.map(|takeover| spawn(takeover.run(log.clone()))));
+        Ok(Arc::new(OpenChannel {
+            log,
+            line: FairLine::default(),
+            _tasks: tasks,
+            _flume_locks: flume_locks,
+            _locks: locks,
+        }))
     }
 }
 
 struct OpenChannel {
     log: Arc<Log>,
     line: FairLine,
-    _tasks: [Task; 3],
+    _tasks: Vec<Task>,
+    _flume_locks: Arc<Mutex<Vec<FlumeLock>>>,
     _locks: Vec<Lock>,
 }
 
@@ -205,6 +224,12 @@ struct LogState {
     is_stuck: bool,
 }
 
+impl LogState {
+    fn can_write(&self) -> bool {
+        self.bytes < UNSYNCED_BYTES && !self.is_stuck
+    }
+}
+
 struct Unsynced {
     sender: Option<Stamp>,
     events: Events,
@@ -213,9 +238,39 @@ struct Unsynced {
 
 impl Log {
     fn admits(&self, queue: &State) -> bool {
-        let log = self.state.lock();
         let below_capacity = queue.unread_events + queue.ready_events < self.settings.capacity.0.get();
-        queue.closed || (below_capacity && log.bytes < UNSYNCED_BYTES && !log.is_stuck)
+        queue.closed || (below_capacity && queue.left_by_flume.is_none() && self.state.lock().can_write())
+    }
+
+    /// What must stay free. A takeover goes further, since Flume stops at that mark and its files go only afterwards.
+    fn required_space(&self) -> u64 {
+        let is_taking_over = self.queue.quietly(|queue| queue.left_by_flume.is_some());
+        self.settings.minimum_required_space / if is_taking_over { 4 } else { 1 }
+    }
+
+    fn put(&self, Offer { events, stamp, .. }: Offer) -> Receipt {
+        let (stats, count) = (&self.queue.stats, events.len() as u64);
+        self.queue.update(|queue| {
+            if queue.closed {
+                return Receipt::declined();
+            }
+            stats.add(stats::EVENT_PUT_ATTEMPT, count);
+            let mut log = self.state.lock();
+            if let Some(receipt) = stamp.and_then(|stamp| self.as_repeat(&mut log, stamp.id)) {
+                stats.add(REPEATS_DROPPED, count);
+                return receipt;
+            }
+            if count == 0 {
+                return self.queue.record_empty(stamp);
+            }
+            let mut receipts = Receipts::default();
+            let receipt = receipts.issue();
+            queue.unread_events += count;
+            log.bytes += events.held_bytes();
+            log.ids.extend(stamp.map(|stamp| stamp.id));
+            log.unsynced.push_back(Unsynced { sender: stamp, events, receipts });
+            receipt
+        })
     }
 
     /// The receipt for a batch that has entered before.
@@ -240,29 +295,8 @@ impl Channel for OpenChannel {
         self.log.queue.quietly(|queue| self.log.admits(queue))
     }
 
-    fn put(&self, Offer { events, stamp, .. }: Offer) -> Receipt {
-        let (stats, count) = (&self.log.queue.stats, events.len() as u64);
-        self.log.queue.update(|queue| {
-            if queue.closed {
-                return Receipt::declined();
-            }
-            stats.add(stats::EVENT_PUT_ATTEMPT, count);
-            let mut log = self.log.state.lock();
-            if let Some(receipt) = stamp.and_then(|stamp| self.log.as_repeat(&mut log, stamp.id)) {
-                stats.add(REPEATS_DROPPED, count);
-                return receipt;
-            }
-            if count == 0 {
-                return self.log.queue.record_empty(stamp);
-            }
-            let mut receipts = Receipts::default();
-            let receipt = receipts.issue();
-            queue.unread_events += count;
-            log.bytes += events.held_bytes();
-            log.ids.extend(stamp.map(|stamp| stamp.id));
-            log.unsynced.push_back(Unsynced { sender: stamp, events, receipts });
-            receipt
-        })
+    fn put(&self, offer: Offer) -> Receipt {
+        self.log.put(offer)
     }
 
     fn knows(&self, id: BatchId) -> bool {

@@ -103,7 +103,7 @@ impl Writer {
         match written.await {
             Ok((end, is_key_active, free)) => {
                 let has_room = end.offset < settings.max_file_size.get().min(MAX_SEGMENT_BYTES);
-                self.file = Some(file).filter(|_| has_room && is_key_active && free >= settings.minimum_required_space);
+                self.file = Some(file).filter(|_| has_room && is_key_active && free >= self.log.required_space());
                 self.confirm(count, end);
                 Ok(())
             }
@@ -155,7 +155,7 @@ impl Writer {
     }
 
     async fn folder_with_room(&mut self) -> Result<PathBuf> {
-        let (mut folders, needed) = (self.log.settings.data_dirs.0.clone(), self.log.settings.minimum_required_space);
+        let (mut folders, needed) = (self.log.settings.data_dirs.0.clone(), self.log.required_space());
         let first = self.next_folder % folders.len();
         folders.rotate_left(first);
         let found = self.log.queue.env.blocking(move |disk| {

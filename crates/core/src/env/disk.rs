@@ -27,6 +27,15 @@ pub trait Disk: Send + Sync {
     fn free_bytes(&self, path: &Path) -> io::Result<u64>;
     /// Creates the file if need be. `None` if someone else holds the lock.
     fn try_lock(&self, path: &Path) -> io::Result<Option<Lock>>;
+    /// As `try_lock`, but the kind that Java's `FileLock` is: it belongs to the process, which others can look up, and
+    /// which must not open the file again while it holds the lock.
+    fn try_lock_as_java(&self, path: &Path) -> io::Result<Option<Lock>> {
+        self.try_lock(path)
+    }
+    /// Whether some process on this host has the file open for writing, as far as that can be told.
+    fn has_writer(&self, _path: &Path) -> io::Result<bool> {
+        Ok(false)
+    }
     /// The one call that does not block. It needs the async runtime.
     fn watcher(&self) -> io::Result<Box<dyn Watcher>>;
 }

@@ -1,7 +1,7 @@
 //! `flumen agent`
 
 use crate::configuration::{AgentArgs, Configured};
-use crate::monitoring;
+use crate::{monitoring, running};
 use flumen_agent::{Agent, Options};
 use flumen_core::{Doing, Env, Result};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -35,6 +35,11 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
+    block_on(run_until_signal(&args)).map(|()| ExitCode::SUCCESS)
+}
+
+/// Runs work that starts an agent.
+pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     raise_descriptor_limit();
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(std::thread::available_parallelism().map_or(1, usize::from).min(MOST_WORKERS))
@@ -43,10 +48,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
         .enable_all()
         .build()
         .doing(|| "cannot start threads")?;
-    let result = runtime.block_on(run_until_signal(&args));
+    let result = runtime.block_on(work);
     // A thread that is stuck on a dead disk must not keep the process alive.
     runtime.shutdown_background();
-    result.map(|()| ExitCode::SUCCESS)
+    result
 }
 
 async fn run_until_signal(args: &Args) -> Result<()> {
@@ -78,14 +83,22 @@ async fn run_until_signal(args: &Args) -> Result<()> {
 async fn serve(configured: Configured, stop: &SetOnce<()>, drain_timeout: Duration) -> Result<()> {
     let Configured { plan, state_dir, launch } = configured;
     let env = Env::real();
+    let mut drain_asked = signal(SignalKind::user_defined1())?;
     // The port is taken first, so that no event moves if it is in use.
     let listener = monitoring::listen(&launch, &env).await?;
     let agent = Agent::start(&plan, Options { env, state_dir: state_dir.clone(), launch }).await?;
     let _monitoring = listener.map(|listener| flumen_core::env::spawn(monitoring::serve(listener, agent.stats())));
+    running::register(&state_dir);
     log::info!("agent {} started, with its state in {}", plan.agent, state_dir.display());
 
-    stop.wait().await;
-    agent.stop(drain_timeout).await;
+    let drained = async {
+        drain_asked.recv().await;
+        running::drain(&agent, &state_dir).await;
+    };
+    tokio::select! {
+        _ = stop.wait() => agent.stop(drain_timeout).await,
+        () = drained => running::end_drain(agent, &state_dir).await,
+    }
     log::info!("agent {} stopped", plan.agent);
     Ok(())
 }

@@ -3,6 +3,7 @@
 use crate::configuration::AgentArgs;
 use flumen_agent::dead_letters::NOTE_PREFIX;
 use flumen_channels::{FileChannel, Report};
+use flumen_core::plan::{Plan, PlannedChannel};
 use flumen_core::{Doing, Env, Result};
 use std::any::Any;
 use std::io::{self, Write};
@@ -14,6 +15,8 @@ pub enum Action {
     Show(Which),
     /// Also read, check and unpack every queued batch. Exits 1 if any is damaged or missing
     Verify(Which),
+    /// Move what is queued to an avro source, flumen's or Flume's. It can be interrupted and run again
+    Export(super::export::Args),
 }
 
 #[derive(clap::Args)]
@@ -25,17 +28,28 @@ pub struct Which {
 }
 
 pub fn run(action: Action) -> Result<ExitCode> {
-    let (Action::Show(which) | Action::Verify(which)) = &action;
-    let (plan, verify) = (which.agent.load()?.plan, matches!(action, Action::Verify(_)));
-    let named = plan.channels.iter().filter(|channel| which.channel.as_ref().is_none_or(|name| *name == channel.name));
-    let channels: Vec<_> = named
-        .filter_map(|channel| Some((&channel.name, (&*channel.settings as &dyn Any).downcast_ref::<FileChannel>()?)))
-        .collect();
-    if channels.is_empty() {
-        return Err(super::lacking(&plan, "file channel", which.channel.as_ref()));
+    match action {
+        Action::Show(which) => inspect(&which, false),
+        Action::Verify(which) => inspect(&which, true),
+        Action::Export(args) => super::export::run(args),
     }
-    let mut is_sound = true;
-    for (name, channel) in channels {
+}
+
+/// The one with this name, or all. There is at least one.
+pub fn file_channels<'a>(plan: &'a Plan, name: Option<&String>) -> Result<Vec<(&'a PlannedChannel, &'a FileChannel)>> {
+    let named = plan.channels.iter().filter(|channel| name.is_none_or(|name| *name == channel.name));
+    let found: Vec<_> = named.filter_map(|it| Some((it, (&*it.settings as &dyn Any).downcast_ref()?))).collect();
+    if found.is_empty() { Err(super::lacking(plan, "file channel", name)) } else { Ok(found) }
+}
+
+/// Each with its sink.
+pub fn unfinished_files(report: &Report) -> impl Iterator<Item = &(String, String)> {
+    report.unfinished_files.iter().filter(|(_, file)| !file.starts_with(NOTE_PREFIX))
+}
+
+fn inspect(which: &Which, verify: bool) -> Result<ExitCode> {
+    let (plan, mut is_sound) = (which.agent.load()?.plan, true);
+    for (PlannedChannel { name, .. }, channel) in file_channels(&plan, which.channel.as_ref())? {
         let report = channel.inspect(&*Env::real().disk, verify).doing(|| format!("channel {name}"))?;
         print(&mut io::stdout().lock(), name, &report, verify)?;
         is_sound &= report.problems.is_empty();
@@ -47,6 +61,9 @@ fn print(out: &mut impl Write, name: &str, report: &Report, verified: bool) -> i
     writeln!(out, "channel {}", name.escape_debug())?;
     let mut row = |what: &str, text: String| writeln!(out, "  {what:<11} {}", text.escape_debug());
     row("queued", format!("{} events in {} batches", report.events, report.batches))?;
+    if let Some(events) = report.left_by_flume {
+        row("from Flume", format!("{events} events, which the next start takes over"))?;
+    }
     row("on disk", format!("{} bytes in {} files", report.disk_bytes, report.segments))?;
     row("senders", format!("{} runs whose repeats are recognised", report.senders))?;
     if !report.keys.is_empty() {
@@ -58,7 +75,7 @@ fn print(out: &mut impl Write, name: &str, report: &Report, verified: bool) -> i
     if report.torn_bytes > 0 {
         row("torn end", format!("{} bytes that were never confirmed; the next start cuts them", report.torn_bytes))?;
     }
-    for (sink, file) in report.unfinished_files.iter().filter(|(_, file)| !file.starts_with(NOTE_PREFIX)) {
+    for (sink, file) in unfinished_files(report) {
         row("unfinished", format!("{file} (sink {sink})"))?;
     }
     for copy in &report.set_aside {

@@ -7,6 +7,7 @@ use flumen_core::env::Disk;
 use flumen_core::stats::Role;
 use flumen_core::{Doing, Env, Error, Result};
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 #[derive(clap::Subcommand)]
@@ -86,20 +87,8 @@ pub fn run(action: Action) -> Result<ExitCode> {
 
 impl Which {
     /// Each file with its owner: "sink k1".
-    fn find(
-        &self,
-        disk: &dyn Disk,
-        Configured { plan, state_dir, .. }: &Configured,
-    ) -> Result<Vec<(String, LetterFile)>> {
-        let own_dir = |role, name| component_state_dir(state_dir, role, name);
-        let rejected = |role, name| (role, name, dead_letters::own_folder(&own_dir(role, name)));
-        let mut owners: Vec<_> = plan.sources.iter().map(|it| rejected(Role::Source, it.name.as_str())).collect();
-        owners.extend(plan.channels.iter().map(|it| rejected(Role::Channel, &it.name)));
-        for sink in &plan.sinks {
-            let channel = &plan.channels[sink.channel];
-            let home = channel.settings.home(disk, &own_dir(Role::Channel, &channel.name));
-            owners.push((Role::Sink, &sink.name, dead_letters::folder(&home, &sink.name)));
-        }
+    fn find(&self, disk: &dyn Disk, configured: &Configured) -> Result<Vec<(String, LetterFile)>> {
+        let (plan, mut owners) = (&configured.plan, owners(disk, configured));
         for (role, name) in [(Role::Source, &self.source), (Role::Channel, &self.channel), (Role::Sink, &self.sink)] {
             owners.retain(|owner| name.as_ref().is_none_or(|name| (owner.0, owner.1) == (role, name)));
             if owners.is_empty() {
@@ -119,6 +108,31 @@ impl Which {
             None => Ok(found),
         }
     }
+}
+
+/// Each component that may have dead letters, and their folder.
+fn owners<'a>(disk: &dyn Disk, Configured { plan, state_dir, .. }: &'a Configured) -> Vec<(Role, &'a str, PathBuf)> {
+    let own_dir = |role, name| component_state_dir(state_dir, role, name);
+    let rejected = |role, name| (role, name, dead_letters::own_folder(&own_dir(role, name)));
+    let mut owners: Vec<_> = plan.sources.iter().map(|it| rejected(Role::Source, it.name.as_str())).collect();
+    owners.extend(plan.channels.iter().map(|it| rejected(Role::Channel, &it.name)));
+    for sink in &plan.sinks {
+        let channel = &plan.channels[sink.channel];
+        let home = channel.settings.home(disk, &own_dir(Role::Channel, &channel.name));
+        owners.push((Role::Sink, &sink.name, dead_letters::folder(&home, &sink.name)));
+    }
+    owners
+}
+
+/// A line for each component that has some.
+pub fn leftovers(configured: &Configured) -> Result<Vec<String>> {
+    let (disk, mut lines) = (&*Env::real().disk, Vec::new());
+    for (role, name, folder) in owners(disk, configured) {
+        if LetterFile::list(disk, &folder)?.iter().any(|file| file.bytes > 0) {
+            lines.push(format!("{} {name} has set events aside; see `flumen deadletter list`", role.word()));
+        }
+    }
+    Ok(lines)
 }
 
 fn summary(disk: &dyn Disk, file: &LetterFile) -> Result<String> {

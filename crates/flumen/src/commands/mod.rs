@@ -3,8 +3,11 @@
 mod agent;
 mod channel;
 mod check;
+mod connect;
 mod deadletter;
 mod decrypt;
+mod drain;
+mod export;
 mod keygen;
 mod test;
 
@@ -23,11 +26,13 @@ pub enum Command {
     /// Run an agent until SIGTERM or SIGINT
     #[command(alias = "node")]
     Agent(agent::Args),
-    /// Show a configuration's problems, then each flow and its promise. Starts and contacts nothing
+    /// Show a configuration's problems, then each flow and its promise. Contacts nothing without --connect
     Check(check::Args),
     /// Pass standard input through a source's interceptors and selector, and show each event. Starts no source
     Test(test::Args),
-    /// Show or verify the file channels of a stopped agent
+    /// Stop an agent's intake, deliver all that it holds, close its files and end it. It may be running or stopped
+    Drain(drain::Args),
+    /// Show, verify or export the file channels of a stopped agent
     #[command(subcommand)]
     Channel(channel::Action),
     /// List, show, replay or delete the events that interceptors and sinks have set aside
@@ -46,6 +51,7 @@ impl Command {
             Self::Agent(args) => agent::run(args),
             Self::Check(args) => check::run(args),
             Self::Test(args) => test::run(args),
+            Self::Drain(args) => drain::run(args),
             Self::Channel(action) => channel::run(action),
             Self::Deadletter(action) => deadletter::run(action),
             Self::Keygen(args) => keygen::run(args),

@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use tokio::time::Instant;
 
 const DEAD_LETTERED: Metric = Metric("DeadLetterEventCount");
@@ -37,6 +38,8 @@ pub struct Store {
     next_look: Instant,
     /// Published while the store is full.
     waiting: Option<Activity>,
+    /// In the files that go once they are replayed. Not 0 before the folder has been looked at.
+    pub bytes_to_replay: Arc<AtomicU64>,
 }
 
 struct Stored {
@@ -81,8 +84,9 @@ impl Store {
     pub fn new(context: &Context, lender: Arc<dyn Lender>, folder: PathBuf, capacity: u64, seal: Seal) -> Self {
         let Context { env, stats, .. } = context.clone();
         stats.declare(&[DEAD_LETTERED, POSTPONED, STORED_BYTES]);
-        let (files, pauses) = Default::default();
-        Self { env, stats, lender, folder, capacity, seal, files, pauses, next_look: Instant::now(), waiting: None }
+        let (files, pauses, waiting) = Default::default();
+        let (next_look, bytes_to_replay) = (Instant::now(), Arc::new(AtomicU64::new(1)));
+        Self { env, stats, lender, folder, capacity, seal, files, pauses, next_look, waiting, bytes_to_replay }
     }
 
     /// Goes back to what the ledger has: at start, and after a rewind.
@@ -115,7 +119,13 @@ impl Store {
             self.lender.sync().await;
         }
         self.files = files.into_iter().map(|(name, (stored, _))| (name, stored)).collect();
+        self.count_replays();
         Ok(())
+    }
+
+    fn count_replays(&self) {
+        let to_replay = self.files.values().filter(|stored| stored.file.is_postponed() || stored.file.replay_asked);
+        self.bytes_to_replay.store(to_replay.map(|stored| stored.now.len).sum(), Ordering::Relaxed);
     }
 
     fn bytes(&self) -> u64 {
@@ -216,6 +226,7 @@ impl Store {
     }
 
     pub fn checkpoint(&mut self) -> Checkpoint {
+        self.count_replays();
         let (mut notes, mut grown, env) = (Vec::new(), Vec::new(), self.env.clone());
         for stored in self.files.values_mut().filter(|stored| stored.now != stored.checkpointed) {
             grown.extend((stored.now.len > stored.checkpointed.len).then(|| stored.file.path.clone()));

@@ -154,6 +154,7 @@ impl Store {
             }
             stays
         });
+        self.count_replays();
         Ok(())
     }
 }

@@ -1,6 +1,6 @@
 use super::watcher::RealWatcher;
 use crate::env::{Disk, Entry, File, FileKind, Lock, Metadata, Open, Watcher};
-use rustix::fs::{CWD, OFlags, RenameFlags, SeekFrom};
+use rustix::fs::{CWD, FlockOperation, OFlags, RenameFlags, SeekFrom};
 use rustix::io::{Errno, retry_on_intr};
 use std::fs;
 use std::io::{self, IoSlice};
@@ -66,12 +66,25 @@ impl Disk for RealDisk {
     }
 
     fn try_lock(&self, path: &Path) -> io::Result<Option<Lock>> {
-        let file = fs::File::options().write(true).create(true).truncate(false).open(path)?;
+        let file = open_lock(path)?;
         match file.try_lock() {
-            Ok(()) => Ok(Some(Box::new(file))),
+            Ok(()) => Ok(Some(Box::new(Locked(file)))),
             Err(fs::TryLockError::WouldBlock) => Ok(None),
             Err(fs::TryLockError::Error(error)) => Err(error),
         }
+    }
+
+    fn try_lock_as_java(&self, path: &Path) -> io::Result<Option<Lock>> {
+        let file = open_lock(path)?;
+        match rustix::fs::fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive) {
+            Ok(()) => Ok(Some(Box::new(file))),
+            Err(Errno::AGAIN | Errno::ACCESS) => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    fn has_writer(&self, path: &Path) -> io::Result<bool> {
+        super::writers::has_writer(path)
     }
 
     fn watcher(&self) -> io::Result<Box<dyn Watcher>> {
@@ -135,6 +148,19 @@ impl File for fs::File {
             other => Ok(Some(other?)),
         }
     }
+}
+
+/// Closing alone would not end the lock while a child process is being started, since that shares the descriptor.
+struct Locked(fs::File);
+
+impl Drop for Locked {
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
+}
+
+fn open_lock(path: &Path) -> io::Result<fs::File> {
+    fs::File::options().write(true).create(true).truncate(false).open(path)
 }
 
 fn convert(found: fs::Metadata) -> Metadata {

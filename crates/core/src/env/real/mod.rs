@@ -3,7 +3,9 @@
 mod disk;
 mod machine;
 mod net;
+mod udp;
 mod watcher;
+mod writers;
 
 pub use disk::RealDisk;
 pub use machine::RealMachine;

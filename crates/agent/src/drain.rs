@@ -1,0 +1,54 @@
+//! Emptying an agent for good: unlike a stop, it waits however long that takes, and for postponed events too.
+
+use crate::shutdown::Phase;
+use crate::{Agent, OpenChannel};
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+/// Long enough to recover a file that a crash left open in HDFS.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(25);
+
+/// What an agent has yet to do before it is empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct WorkLeft {
+    /// Changes whenever the work gets on.
+    pub measure: u64,
+    /// In words, one component to a line.
+    pub lines: Vec<String>,
+}
+
+impl Agent {
+    /// Ends the intake. The sinks go on.
+    pub fn begin_drain(&self) {
+        self.stop_sources.cancel();
+        self.phase.set(Phase::Emptying);
+    }
+
+    pub fn work_left(&self) -> WorkLeft {
+        let mut left = WorkLeft::default();
+        // In the order of the flow, so that no event slips past the count.
+        for source in self.sources.iter().filter(|source| !source.task.is_finished()) {
+            left.lines.push(format!("{} waits for its last events to be confirmed", source.stats.label()));
+        }
+        for OpenChannel { channel, stats, sinks } in &self.channels {
+            let events @ 1.. = channel.backlog().events else { continue };
+            let faults = [stats].into_iter().chain(sinks).filter_map(|it| Some((it.label(), it.fault()?.0)));
+            let why: String = faults.map(|(label, fault)| format!("; {label}: {fault}")).collect();
+            let no_sink = if sinks.is_empty() { ", and has no sink" } else { "" };
+            left.measure += events;
+            left.lines.push(format!("{} holds {events} events{no_sink}{why}", stats.label()));
+        }
+        for (sink, to_replay) in self.sinks.iter().zip(&self.bytes_to_replay) {
+            let bytes @ 1.. = to_replay.load(Ordering::Relaxed) else { continue };
+            left.measure += bytes;
+            left.lines.push(format!("{} has yet to replay events that it set aside", sink.stats.label()));
+        }
+        left
+    }
+
+    /// Stops a drained agent. Returns what could not be finished, in words.
+    pub async fn end_drain(self) -> Vec<String> {
+        let late = self.close(CLOSE_TIMEOUT).await;
+        late.iter().map(|sink| format!("{sink} could not close its files")).collect()
+    }
+}

@@ -1,0 +1,123 @@
+//! `flumen drain`
+
+use super::deadletter;
+use crate::configuration::{AgentArgs, Configured};
+use crate::running::{self, Progress};
+use flumen_agent::{Agent, Options, WorkLeft};
+use flumen_core::{Env, Error, Result};
+use std::process::ExitCode;
+use std::time::Duration;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::{Instant, sleep};
+
+const LOOK_PERIOD: Duration = Duration::from_millis(50);
+const LOG_PERIOD: Duration = Duration::from_secs(5);
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    pub agent: AgentArgs,
+    /// Give up once nothing has been delivered for this long
+    #[arg(long, value_name = "SECONDS", default_value_t = 60)]
+    timeout: u32,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let configured = args.agent.load()?;
+    let Configured { plan, state_dir, .. } = &configured;
+    // With another folder than the agent's, it would look stopped and empty.
+    if !state_dir.exists() && !plan.channels.iter().any(|channel| channel.settings.is_durable()) {
+        let folder = state_dir.display();
+        return Err(Error::retry(format_args!(
+            "no agent has run in {folder}; give the agent's own -f and --state-dir"
+        )));
+    }
+    let left = super::agent::block_on(async {
+        match running::ask_to_drain(state_dir)? {
+            true => follow(&configured, args.patience()).await,
+            false => deliver(&configured, args.patience()).await,
+        }
+    })?;
+    conclude(&configured, left, "is drained and stopped")
+}
+
+impl Args {
+    pub fn patience(&self) -> Patience {
+        let now = Instant::now();
+        Patience { limit: Duration::from_secs(self.timeout.into()), measure: 0, changed: now, logged: now }
+    }
+}
+
+/// Prints what is left, with any dead letters, which nothing else would ever deliver.
+pub fn conclude(configured: &Configured, mut left: Vec<String>, success: &str) -> Result<ExitCode> {
+    left.extend(deadletter::leftovers(configured)?);
+    if left.is_empty() {
+        println!("agent {} {success}", configured.plan.agent.escape_debug());
+        return Ok(ExitCode::SUCCESS);
+    }
+    left.iter().for_each(|line| println!("left: {}", flumen_config::Printable(line)));
+    Ok(ExitCode::FAILURE)
+}
+
+/// Runs a stopped agent without its sources until it is empty. Returns what is left.
+pub async fn deliver(
+    Configured { plan, state_dir, launch }: &Configured,
+    mut patience: Patience,
+) -> Result<Vec<String>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let options = Options { env: Env::real(), state_dir: state_dir.clone(), launch: launch.clone() };
+    let agent = Agent::start_without_sources(plan, options).await?;
+    agent.begin_drain();
+    let mut left = agent.work_left();
+    while !left.lines.is_empty() && patience.lasts(&left) {
+        tokio::select! {
+            _ = terminate.recv() => break,
+            _ = interrupt.recv() => break,
+            () = sleep(LOOK_PERIOD) => left = agent.work_left(),
+        }
+    }
+    Ok([left.lines, agent.end_drain().await].concat())
+}
+
+/// Waits for a running agent that has been asked to drain. Returns what is left.
+async fn follow(Configured { state_dir, .. }: &Configured, mut patience: Patience) -> Result<Vec<String>> {
+    loop {
+        // Asked first, since the agent reports once more before it exits.
+        let is_running = running::is_running(state_dir)?;
+        let Progress { mut left, is_final } = Progress::read(state_dir);
+        let last_line = match is_running {
+            false if is_final => return Ok(left.lines),
+            false => "the agent was stopped before it had drained",
+            true if !patience.lasts(&left) => {
+                "the agent goes on draining with its intake stopped, and exits when it is empty"
+            }
+            true => {
+                sleep(LOOK_PERIOD).await;
+                continue;
+            }
+        };
+        left.lines.push(last_line.into());
+        return Ok(left.lines);
+    }
+}
+
+pub struct Patience {
+    limit: Duration,
+    measure: u64,
+    changed: Instant,
+    logged: Instant,
+}
+
+impl Patience {
+    /// Also logs the work now and then.
+    fn lasts(&mut self, left: &WorkLeft) -> bool {
+        if std::mem::replace(&mut self.measure, left.measure) != left.measure {
+            self.changed = Instant::now();
+        }
+        if self.logged.elapsed() >= LOG_PERIOD {
+            self.logged = Instant::now();
+            left.lines.iter().for_each(|line| log::info!("{line}"));
+        }
+        self.changed.elapsed() < self.limit
+    }
+}

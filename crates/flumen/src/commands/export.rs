@@ -1,0 +1,73 @@
+//! `flumen channel export`: a drain of one channel, with an avro sink in place of its own.
+
+use super::{channel, drain};
+use crate::configuration::Configured;
+use flumen_core::component::SinkSettings;
+use flumen_core::plan::{Plan, PlannedSink};
+use flumen_core::settings::{Section, Severity};
+use flumen_core::{Env, Error, Result};
+use std::process::ExitCode;
+use std::sync::Arc;
+
+/// The dot keeps it apart from every configured sink in the channel's ledger.
+const SINK: &str = "channel.export";
+const AVRO: &str = "avro";
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Args {
+    #[command(flatten)]
+    drain: drain::Args,
+    /// The host of an avro source, flumen's or Flume's
+    #[arg(short = 'H', long)]
+    host: String,
+    /// Its port
+    #[arg(short, long)]
+    port: u16,
+    /// Any key of the avro sink, as in --set compression-type=deflate
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+    /// The channel's name [default: the only file channel]
+    channel: Option<String>,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let configured = args.drain.agent.load()?;
+    let [(planned, file_channel)] = channel::file_channels(&configured.plan, args.channel.as_ref())?[..] else {
+        return Err(Error::retry("the agent has several file channels; name one"));
+    };
+    // It also refuses folders that are in use, or hold no channel.
+    let report = file_channel.inspect(&*Env::real().disk, false)?;
+    for (sink, file) in channel::unfinished_files(&report) {
+        log::warn!(
+            "sink {sink} has not finished {file}, whose last events are exported too; `flumen drain` finishes it"
+        );
+    }
+    if report.batches_in_doubt > 0 {
+        log::warn!("{} batches may have reached the next tier already, and may repeat", report.batches_in_doubt);
+    }
+    let sink = PlannedSink { name: SINK.into(), type_name: AVRO, settings: args.sink(&configured)?, channel: 0 };
+    let agent = configured.plan.agent.clone();
+    let plan = Plan { agent, channels: vec![planned.clone()], sinks: vec![sink], ..Plan::default() };
+    let (success, configured) = (format!("has exported channel {}", planned.name), Configured { plan, ..configured });
+    let left = super::agent::block_on(drain::deliver(&configured, args.drain.patience()))?;
+    drain::conclude(&configured, left, &success)
+}
+
+impl Args {
+    fn sink(&self, configured: &Configured) -> Result<Arc<dyn SinkSettings>> {
+        let (port, set) = (self.port.to_string(), self.set.iter().map(|it| it.split_once('=').unwrap_or((it, ""))));
+        let mut section = Section::of(set.chain([("hostname", &*self.host), ("port", &*port)]));
+        section.launch = configured.launch.clone();
+        let avro = flumen_components::catalog().sinks.into_iter().find(|it| it.spec.alias == AVRO);
+        let settings = (avro.expect("the catalog has it").read)(&mut section);
+        if let Some((key, _)) = section.properties.iter().find(|(_, it)| settings.is_some() && !it.was_read) {
+            return Err(Error::retry(format_args!("--set {key}: the avro sink has no such key")));
+        }
+        for problem in &section.problems {
+            let level = if problem.severity == Severity::Error { log::Level::Error } else { log::Level::Warn };
+            log::log!(level, "--set {}: {}", problem.key, problem.message);
+        }
+        settings.ok_or_else(|| Error::retry("the sink's settings have errors"))
+    }
+}
