@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 /// Names that people carry over from one component to another, and the real ones.
 const MIX_UPS: &[(&str, &str)] = &[
+    ("bind", "host"),
     ("bind", "hostname"),
     ("host", "hostname"),
     ("host", "bind"),

@@ -166,6 +166,17 @@ impl Stats {
     pub fn failing(&self, error: impl ToString) {
         let message = error.to_string();
         log::warn!(target: self.label(), "{message}; will retry");
+        self.publish_fault(message);
+    }
+
+    /// Logs a failure that will not be retried, and publishes it.
+    pub fn failed(&self, error: impl ToString) {
+        let message = error.to_string();
+        log::error!(target: self.label(), "{message}");
+        self.publish_fault(message);
+    }
+
+    fn publish_fault(&self, message: String) {
         let mut state = self.0.state.lock();
         let since = state.fault.as_ref().map_or_else(Instant::now, |fault| fault.1);
         state.fault = Some((message, since));

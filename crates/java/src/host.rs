@@ -34,6 +34,23 @@ impl HostFact {
     }
 }
 
+/// As `InetAddress.getHostAddress`, which leaves out no group of an IPv6 address.
+pub fn host_address(address: IpAddr) -> String {
+    match address.to_canonical() {
+        IpAddr::V4(address) => address.to_string(),
+        IpAddr::V6(address) => address.segments().map(|group| format!("{group:x}")).join(":"),
+    }
+}
+
+/// Blocks. The address's name, or else the address itself. Whoever owns an address can give it any name, so a name
+/// counts only if it leads back to the address.
+pub fn host_name(address: IpAddr) -> String {
+    let address = address.to_canonical();
+    let leads_back =
+        |name: &String| (&**name, 0).to_socket_addrs().is_ok_and(|mut all| all.any(|it| it.ip() == address));
+    dns_lookup::lookup_addr(&address).ok().filter(leads_back).unwrap_or_else(|| host_address(address))
+}
+
 fn address_of(name: &str) -> Result<IpAddr> {
     let found = (name, 0).to_socket_addrs().doing(|| format!("cannot find the address of this machine, {name}"))?;
     let address = found.map(|address| address.ip()).min_by_key(IpAddr::is_ipv6);

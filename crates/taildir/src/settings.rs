@@ -1,14 +1,13 @@
 //! The source's keys.
 
-use crate::events::Charset;
 use crate::group::Group;
 use crate::source::Tailing;
 use async_trait::async_trait;
 use flumen_core::Result;
-use flumen_core::component::{Claim, Context, Describe, Source, SourcePromise, SourceSettings};
+use flumen_core::component::{Claim, Context, Describe, Source, SourcePromise, SourceSettings, Trial};
 use flumen_core::limits::{MAX_EVENT_BYTES, MIB};
 use flumen_core::settings::{Check, Millis, Prefixed, Section, Value, Words};
-use flumen_java::Pattern;
+use flumen_java::{Charset, Pattern};
 use std::num::NonZeroU64;
 use std::path::PathBuf;
 
@@ -125,6 +124,13 @@ impl Check for Taildir {
 impl Describe for Taildir {
     fn place(&self) -> String {
         self.listed_paths().map(|(_, path)| path.as_str()).collect::<Vec<_>>().join(", ")
+    }
+
+    fn trials(&self, context: &Context) -> Vec<Trial> {
+        let groups = self.listed_paths().filter_map(|(_, path)| Group::new(path, Default::default()).ok());
+        let folders: std::collections::BTreeSet<_> = groups.map(|group| group.fixed_folder()).collect();
+        let positions = self.position_file.parent().map(|folder| Trial::write_folder(&context.env, folder.into()));
+        folders.into_iter().map(|folder| Trial::read_folder(&context.env, folder)).chain(positions).collect()
     }
 
     fn claims(&self) -> Vec<Claim> {

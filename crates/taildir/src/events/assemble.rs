@@ -1,11 +1,11 @@
 //! The general way from bytes to events: lines, converted, unwrapped from a container's records, and joined.
 
 use super::container::{Origin, Record};
-use super::{Block, Charset, Former, Patience};
+use super::{Block, Former, Patience};
 use crate::settings::Format;
 use flumen_core::Batch;
 use flumen_core::batch::{EventHeaders, Span};
-use flumen_java::{Matcher, Pattern};
+use flumen_java::{Charset, Matcher, Pattern};
 use std::fmt::Write;
 
 /// The longest line ending, and a character more: only past that is a line surely too long.

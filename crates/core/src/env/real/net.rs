@@ -1,4 +1,5 @@
-use crate::env::{Listener, Net, Stream};
+use super::udp::RealUdp;
+use crate::env::{DatagramSocket, Listener, Net, Stream};
 use async_trait::async_trait;
 use socket2::{SockRef, TcpKeepalive};
 use std::io;
@@ -18,14 +19,22 @@ impl Net for RealNet {
     }
 
     async fn listen(&self, host: &str, port: u16) -> io::Result<Box<dyn Listener>> {
-        // Java takes a name's IPv4 address first, and senders were set up for that.
-        let address = tokio::net::lookup_host((host, port)).await?.min_by_key(SocketAddr::is_ipv6);
-        let address = address.ok_or(io::ErrorKind::AddrNotAvailable)?;
+        let address = address_to_bind(host, port).await?;
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(true)?;
         socket.bind(address)?;
         Ok(Box::new(socket.listen(BACKLOG)?))
     }
+
+    async fn listen_udp(&self, host: &str, port: u16) -> io::Result<Box<dyn DatagramSocket>> {
+        Ok(Box::new(RealUdp::bind(address_to_bind(host, port).await?)?))
+    }
+}
+
+/// Java takes a name's IPv4 address first, and senders were set up for that.
+async fn address_to_bind(host: &str, port: u16) -> io::Result<SocketAddr> {
+    let address = tokio::net::lookup_host((host, port)).await?.min_by_key(SocketAddr::is_ipv6);
+    Ok(address.ok_or(io::ErrorKind::AddrNotAvailable)?)
 }
 
 #[async_trait]

@@ -35,6 +35,11 @@ impl Charset {
         self.0.map_or("", Encoding::name)
     }
 
+    /// For text that comes in pieces. It obeys a byte order mark.
+    pub fn stream_decoder(self) -> Option<encoding_rs::Decoder> {
+        self.0.map(Encoding::new_decoder)
+    }
+
     pub fn converts(self) -> bool {
         self.0.is_some()
     }
