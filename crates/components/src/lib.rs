@@ -10,15 +10,18 @@ use flumen_core::component::{Catalog, Type};
 /// Every type that a configuration may name.
 pub fn catalog() -> Catalog {
     Catalog {
-        sources: vec![
+        sources: [
             Type::source::<flumen_avro::AvroSource>(),
             Type::source::<flumen_kafka::KafkaSource>(),
             Type::source::<sources::seq::Seq>(),
             Type::source::<flumen_taildir::Taildir>(),
-        ],
+        ]
+        .into_iter()
+        .chain(flumen_lines::types())
+        .collect(),
         interceptors: flumen_interceptors::types()
             .into_iter()
-            .chain([Type::interceptor::<flumen_crypto::Encrypt>()])
+            .chain([Type::interceptor::<flumen_crypto::Encrypt>(), Type::interceptor::<flumen_plugins::JavaInterceptor>()])
             .collect(),
         channels: vec![
             Type::channel::<flumen_channels::FileChannel>(),

@@ -1,0 +1,3 @@
+//! The same configuration and input go through Java Flume and flumen. Each difference is a fault of Flume that is fixed.
+
+mod lines;
