@@ -5,7 +5,7 @@ use crate::path::{Calendar, Namer, Naming, Router, Template, Zone};
 use crate::serializer::{IfUsed, Serializer, SerializerKeys};
 use crate::store::{FileUrl, Location, Stores, normalise};
 use async_trait::async_trait;
-use flumen_core::component::{Context, Describe, Notebook, Sink, SinkPromise, SinkSettings};
+use flumen_core::component::{Context, Describe, Notebook, Sink, SinkPromise, SinkSettings, Trial};
 use flumen_core::settings::{Check, Commas, Lenient, Seconds, Section, Value};
 use flumen_core::{Error, Result, settings};
 use flumen_formats::avro;
@@ -132,6 +132,10 @@ impl Describe for FileRoll {
 
     fn batch_size(&self) -> Option<(&'static str, u64)> {
         Some(("sink.batchSize", self.batch_size))
+    }
+
+    fn trials(&self, context: &Context) -> Vec<Trial> {
+        vec![Trial::write_folder(&context.env, self.directory.clone())]
     }
 }
 

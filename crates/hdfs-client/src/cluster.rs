@@ -3,10 +3,11 @@
 use crate::datanode::{DataNodes, read_block};
 use crate::file::Writer;
 use crate::lease::{Lease, Leases};
-use crate::messages::{Append, AppendReply, Create, Delete, Empty, FileStatus, FlagReply, GetBlockLocations};
-use crate::messages::{LocationsReply, Permission, Rename, StatusReply};
+use crate::messages::{Append, AppendReply, CheckAccess, Create, Delete, Empty, FileStatus, FlagReply};
+use crate::messages::{GetBlockLocations, LocationsReply, Permission, Rename, StatusReply};
 use crate::namenode::{Failure, NameService};
 use crate::settings::Settings;
+use crate::{Options, Site};
 use async_trait::async_trait;
 use bytes::Bytes;
 use flumen_core::stats::Stats;
@@ -19,6 +20,7 @@ const CREATE_WITHOUT_OVERWRITE: u32 = 1;
 /// A block of its own is written like any other, and leaves the recovered one untouched.
 const APPEND_IN_NEW_BLOCK: u32 = 0x04 | 0x20;
 const FILE_PERMISSION: u32 = 0o666;
+const WRITE_AND_EXECUTE: i32 = 3;
 
 #[derive(Clone)]
 pub struct Cluster {
@@ -111,11 +113,32 @@ impl FileStore for Cluster {
 }
 
 impl Cluster {
-    pub fn new(settings: Settings, stats: Stats) -> Self {
-        let settings = Arc::new(settings);
+    pub fn new(site: &Site, authority: &str, options: Options) -> Result<Self> {
+        let Options { call_timeout, stats, identity } = options;
+        let settings = Arc::new(Settings::new(site, authority, call_timeout, identity)?);
         let names = Arc::new(NameService::new(&settings, stats.clone()));
-        let nodes = Arc::new(DataNodes::new(settings.clone(), stats.clone()));
-        Self { settings, names, nodes, stats, leases: Arc::default() }
+        let nodes = Arc::new(DataNodes::new(settings.clone(), names.clone(), stats.clone()));
+        Ok(Self { settings, names, nodes, stats, leases: Arc::default() })
+    }
+
+    /// Looks at the nearest folder that exists.
+    pub async fn try_folder(&self, mut folder: &str) -> Result<()> {
+        let status = loop {
+            match self.names.status(folder).await? {
+                Some(status) => break status,
+                None if folder == "/" => return Err(Error::retry("the cluster has no root folder")),
+                None => folder = &folder[..folder.rfind('/').unwrap_or(0).max(1)],
+            }
+        };
+        if status.is_file() {
+            return Err(Error::retry(format_args!("{folder} is not a folder")));
+        }
+        if let Some(feature) = unsupported(&status) {
+            return Err(not_supported(feature));
+        }
+        let request = CheckAccess { path: folder.into(), mode: WRITE_AND_EXECUTE };
+        let Empty {} = self.names.call("checkAccess", &request, &format!("looking at {folder}")).await?;
+        Ok(())
     }
 
     /// A request that we stop waiting for may still be carried out, after the caller has tidied up. So a task of its
@@ -185,5 +208,5 @@ fn not_supported(feature: &str) -> Error {
 /// Plain replicated blocks in such a file would be unreadable.
 fn unsupported(status: &FileStatus) -> Option<&'static str> {
     let erasure_coded = status.erasure_coding.as_ref().map(|_| "the folder is erasure-coded");
-    erasure_coded.or(status.encryption.as_ref().map(|_| "the folder is in an encryption zone"))
+    erasure_coded.or(status.is_encrypted().then_some("the folder is in an encryption zone"))
 }

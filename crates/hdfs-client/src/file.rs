@@ -4,10 +4,10 @@ use crate::Polling;
 use crate::cluster::Cluster;
 use crate::datanode::{Acked, Pipeline};
 use crate::lease::Lease;
-use crate::messages::{AbandonBlock, AddBlock, Block, BlockReply, Complete, DefaultsReply, Empty, FlagReply, Fsync};
+use crate::messages::{AbandonBlock, AddBlock, Block, BlockReply, Complete, Empty, FlagReply, Fsync};
 use crate::messages::{LocatedBlock, Node};
 use crate::namenode::Failure;
-use crate::settings::ENCRYPTED_TRANSFER;
+use crate::security::TRANSFER_PROTECTION;
 use async_trait::async_trait;
 use bytes::Bytes;
 use flumen_core::store::OpenFile;
@@ -184,6 +184,7 @@ impl Writer {
         let mut failed: Vec<Node> = Vec::new();
         let mut first_error = None;
         for _ in 0..PLACEMENTS {
+            let key = nodes.key.get().await?;
             let block = match self.add_block([&suspects[..], &failed[..]].concat()).await {
                 Ok(block) => block,
                 // No other node is left, so those that failed earlier get another chance.
@@ -195,20 +196,20 @@ impl Writer {
                     return Err(first_error.filter(|_| failure.is(&["IOException"])).unwrap_or(failure.into()));
                 }
             };
-            match Pipeline::open(&nodes, &block, self.lease.client()).await {
+            match Pipeline::open(&nodes, key.as_deref(), &block, self.lease.client()).await {
                 Ok(pipeline) => {
                     (self.pipeline, self.announced) = (Some(pipeline), false);
                     return Ok(());
                 }
                 Err(fault) => {
                     self.abandon(block.block).await?;
-                    let defaults: DefaultsReply =
-                        self.call("getServerDefaults", &Empty {}, "placing a block of").await?;
-                    if defaults.defaults.encrypt_transfer() {
-                        return Err(Error::retry(ENCRYPTED_TRANSFER));
-                    }
+                    nodes.key.forget();
+                    let levels = self.cluster.settings.security.transfer_protection(fault.node.id.transfer_port);
+                    first_error.get_or_insert(match key.is_none() && levels.is_some_and(<[_]>::is_empty) {
+                        true => fault.error.doing(format_args!("the site files have no {TRANSFER_PROTECTION}")),
+                        false => fault.error,
+                    });
                     failed.push(fault.node);
-                    first_error.get_or_insert(fault.error);
                 }
             }
         }

@@ -98,7 +98,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_name_with_an_abandoned_file_gets_no_new_ones() {
-        let settings = Arc::new(Settings::new(&Site::default(), "127.0.0.1", Duration::ZERO).unwrap());
+        let settings =
+            Arc::new(Settings::new(&Site::default(), "127.0.0.1", Duration::ZERO, Default::default()).unwrap());
         let names = Arc::new(NameService::new(&settings, Stats::new(Role::Sink, "k1")));
         let leases = Leases::default();
         let take = |path| leases.take(path, &names).unwrap();

@@ -11,9 +11,11 @@ mod lease;
 mod messages;
 mod namenode;
 mod recovery;
+mod security;
 mod settings;
 mod site;
 
+pub use security::Identity;
 pub use site::Site;
 
 use flumen_core::Result;
@@ -25,8 +27,12 @@ use std::time::Duration;
 /// The cluster at `authority`: "host", "host:port", a name service, or "" for that of `fs.defaultFS`.
 /// Contacts nothing until it is used.
 pub fn connect(site: &Site, authority: &str, options: Options) -> Result<Arc<dyn FileStore>> {
-    let settings = settings::Settings::new(site, authority, options.call_timeout)?;
-    Ok(Arc::new(cluster::Cluster::new(settings, options.stats)))
+    Ok(Arc::new(cluster::Cluster::new(site, authority, options)?))
+}
+
+/// Logs in, and finds out whether files may be created in a folder, or the folder may be created. Changes nothing.
+pub async fn try_folder(site: &Site, authority: &str, options: Options, folder: &str) -> Result<()> {
+    cluster::Cluster::new(site, authority, options)?.try_folder(folder).await
 }
 
 pub struct Options {
@@ -34,6 +40,7 @@ pub struct Options {
     pub call_timeout: Duration,
     /// Where slow calls are published, and under whose name warnings are logged.
     pub stats: Stats,
+    pub identity: Identity,
 }
 
 /// Pauses between looks at something that is usually ready within milliseconds.

@@ -1,5 +1,12 @@
 //! The fields that we use of Hadoop's `hdfs.proto`, `ClientNamenodeProtocol.proto` and `datatransfer.proto`.
 
+use prost::Message;
+use std::io;
+use tokio::io::{AsyncRead, AsyncReadExt};
+
+const LONGEST_REPLY: usize = 1 << 16;
+const IN_ENCRYPTION_ZONE: u32 = 2;
+
 macro_rules! messages {
     ($($name:ident { $($tag:tt $label:ident $kind:ident $field:ident: $type:ty,)* })*) => {$(
         #[derive(Clone, PartialEq, prost::Message)]
@@ -21,6 +28,7 @@ messages! {
         13 optional uint64 id: Option<u64>,
         15 optional message encryption: Option<Empty>,
         17 optional message erasure_coding: Option<Empty>,
+        18 optional uint32 flags: Option<u32>,
     }
     Block {
         1 required string pool: String,
@@ -50,6 +58,17 @@ messages! {
     LocatedBlocks {
         2 repeated message blocks: Vec<LocatedBlock>,
         4 optional message last: Option<LocatedBlock>,
+    }
+    Token {
+        1 required bytes identifier: Vec<u8>,
+        2 required bytes password: Vec<u8>,
+    }
+    EncryptionKey {
+        1 required uint32 id: u32,
+        2 required string pool: String,
+        3 required bytes nonce: Vec<u8>,
+        4 required bytes secret: Vec<u8>,
+        5 required uint64 expiry: u64,
     }
     ServerDefaults {
         6 optional bool encrypt_transfer: Option<bool>,
@@ -119,6 +138,10 @@ messages! {
         1 required string path: String,
         2 required string client: String,
     }
+    CheckAccess {
+        1 required string path: String,
+        2 required int32 mode: i32,
+    }
     RenewLease {
         1 required string client: String,
     }
@@ -147,6 +170,9 @@ messages! {
     LocationsReply {
         1 optional message locations: Option<LocatedBlocks>,
     }
+    KeyReply {
+        1 optional message key: Option<EncryptionKey>,
+    }
     DefaultsReply {
         1 required message defaults: ServerDefaults,
     }
@@ -154,6 +180,19 @@ messages! {
 
 // To and from a DataNode.
 messages! {
+    CipherOption {
+        1 required int32 suite: i32,
+        2 optional bytes in_key: Option<Vec<u8>>,
+        3 optional bytes in_iv: Option<Vec<u8>>,
+        4 optional bytes out_key: Option<Vec<u8>>,
+        5 optional bytes out_iv: Option<Vec<u8>>,
+    }
+    SaslMessage {
+        1 required int32 status: i32,
+        2 optional bytes payload: Option<Vec<u8>>,
+        3 optional string message: Option<String>,
+        4 repeated message ciphers: Vec<CipherOption>,
+    }
     BaseHeader {
         1 required message block: Block,
         2 required bytes token: Vec<u8>,
@@ -215,4 +254,24 @@ impl FileStatus {
     pub fn is_file(&self) -> bool {
         self.file_type == 2
     }
+
+    /// A folder has only the flag, and a file of Hadoop 2 only the description.
+    pub fn is_encrypted(&self) -> bool {
+        self.encryption.is_some() || self.flags() & IN_ENCRYPTION_ZONE != 0
+    }
+}
+
+/// Reads a message that follows its length.
+pub async fn read<M: Message + Default>(socket: &mut (impl AsyncRead + Unpin)) -> io::Result<M> {
+    let mut prefix = vec![socket.read_u8().await?];
+    while prefix[prefix.len() - 1] >= 0x80 && prefix.len() < 4 {
+        prefix.push(socket.read_u8().await?);
+    }
+    let length = prost::decode_length_delimiter(&prefix[..])?;
+    if length > LONGEST_REPLY {
+        return Err(io::Error::other("its reply is too long to be one"));
+    }
+    let mut message = vec![0; length];
+    socket.read_exact(&mut message).await?;
+    Ok(M::decode(&message[..])?)
 }

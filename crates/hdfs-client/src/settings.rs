@@ -2,17 +2,17 @@
 
 use crate::Site;
 use crate::datanode::CHUNK;
+use crate::security::{Identity, Security};
 use flumen_core::{Error, Result};
 use std::time::Duration;
 
 const DEFAULT_PORT: u16 = 8020;
 const LONGEST_CALL: Duration = Duration::from_secs(3600);
-pub const ENCRYPTED_TRANSFER: &str = "dfs.encrypt.data.transfer is on, and encrypted transfer is not supported yet";
 
 pub struct Settings {
     /// The NameNodes or routers, each as "host:port".
     pub addresses: Vec<String>,
-    pub user: Option<String>,
+    pub security: Security,
     pub replication: u16,
     pub block_size: u64,
     pub umask: u32,
@@ -27,20 +27,14 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn new(site: &Site, authority: &str, call_timeout: Duration) -> Result<Self> {
-        if site.get("hadoop.security.authentication").is_some_and(|method| !method.eq_ignore_ascii_case("simple")) {
-            return Err(Error::retry("hadoop.security.authentication asks for Kerberos, which is not supported yet"));
-        }
-        if site.is_true("dfs.encrypt.data.transfer") {
-            return Err(Error::retry(ENCRYPTED_TRANSFER));
-        }
+    pub fn new(site: &Site, authority: &str, call_timeout: Duration, identity: Identity) -> Result<Self> {
         let millis = |key, default| -> Result<Duration> {
             let millis: Option<u32> = site.number(key)?;
             Ok(Duration::from_millis(millis.filter(|&millis| millis > 0).unwrap_or(default).into()))
         };
         Ok(Self {
             addresses: addresses(site, authority)?,
-            user: site.user(),
+            security: Security::new(site, identity)?,
             replication: site.number("dfs.replication")?.unwrap_or(3),
             block_size: site.parse("dfs.blocksize", "a multiple of 512 bytes", block_size)?.unwrap_or(128 << 20),
             umask: site.parse("fs.permissions.umask-mode", "like 022 or u=rwx,g=rx,o=", umask)?.unwrap_or(0o022),
@@ -170,14 +164,17 @@ mod tests {
     #[test]
     fn what_cannot_work_is_refused_by_name() {
         for (key, value, authority, named) in [
-            ("hadoop.security.authentication", "kerberos", "host", "Kerberos"),
-            ("dfs.encrypt.data.transfer", "true", "host", "encrypted transfer"),
+            ("hadoop.security.authentication", "ldap", "host", "simple or kerberos"),
+            ("hadoop.rpc.protection", "privacy,auth", "host", "hadoop.rpc.protection"),
+            ("dfs.data.transfer.protection", "true", "host", "dfs.data.transfer.protection"),
+            ("dfs.namenode.kerberos.principal.pattern", "", "host", "principal is missing"),
             ("dfs.replication", "many", "host", "dfs.replication"),
             ("dfs.ha.namenodes.ns", "a", "ns", "dfs.namenode.rpc-address.ns.a"),
             ("fs.defaultFS", "viewfs://all", "", "viewfs://all"),
             ("other", "", "host:port", "host:port"),
         ] {
-            let error = Settings::new(&Site::of(&[(key, value)]), authority, Duration::ZERO).err().unwrap();
+            let site = Site::of(&[("hadoop.security.authentication", "kerberos"), (key, value)]);
+            let error = Settings::new(&site, authority, Duration::ZERO, Identity::default()).err().unwrap();
             assert!(error.to_string().contains(named), "{error}");
         }
     }

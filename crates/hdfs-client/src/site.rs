@@ -62,9 +62,27 @@ impl Site {
         self.get(key).map(|text| parse(&text).ok_or_else(|| wrong(text))).transpose()
     }
 
-    /// Who to act as, if not the user who runs the process.
-    pub(crate) fn user(&self) -> Option<String> {
-        let key = "HADOOP_USER_NAME";
+    pub(crate) fn has(&self, key: &str) -> bool {
+        self.values.contains_key(key)
+    }
+
+    pub fn asks_for_kerberos(&self) -> Result<bool> {
+        let is_kerberos =
+            |text: &str| Some(["simple", "kerberos"].iter().position(|it| it.eq_ignore_ascii_case(text))? == 1);
+        Ok(self.parse("hadoop.security.authentication", "simple or kerberos", is_kerberos)?.unwrap_or(false))
+    }
+
+    /// Who logs in without Kerberos.
+    pub fn user(&self) -> String {
+        // A container may run under a number that has no name.
+        self.launched_with("HADOOP_USER_NAME").or_else(|| whoami::username().ok()).unwrap_or("unknown".into())
+    }
+
+    pub fn proxy_user(&self) -> Option<String> {
+        self.launched_with("HADOOP_PROXY_USER")
+    }
+
+    fn launched_with(&self, key: &str) -> Option<String> {
         self.launch.variables.get(key).or(self.launch.properties.get(key)).filter(|name| !name.is_empty()).cloned()
     }
 
@@ -185,6 +203,7 @@ mod tests {
             conf_dir: Some(folder.path().join("conf")),
             properties: [("port".into(), "9000".into())].into(),
             variables: [("HADOOP_HOME".into(), home), ("NODE".into(), "nn1".into())].into(),
+            ..Launch::default()
         })
     }
 

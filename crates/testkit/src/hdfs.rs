@@ -13,7 +13,7 @@ use crate::supervisor::Supervisor;
 use crate::{Usage, free_ports};
 
 /// A cluster in a folder of its own. Its daemons are `namenode` (with HA: `nn1`, `nn2` and `journalnode`),
-/// `datanode1`, `datanode2` and so on, and `router`.
+/// `datanode1`, `datanode2` and so on, `router` and `kdc`.
 pub struct Hdfs {
     supervisor: Supervisor,
     base_port: u16,
@@ -113,6 +113,17 @@ impl Hdfs {
         self.run("haadmin", args)
     }
 
+    /// Runs one of MIT Kerberos's programs in the folder of the keytabs, such as `["kadmin.local", "ktadd", ...]`.
+    #[track_caller]
+    pub fn kerberos_tool(&self, words: &[&str]) {
+        let path = format!("{}:/usr/sbin", std::env::var("PATH").unwrap_or_default());
+        let mut command = Command::new(words[0]);
+        command.args(&words[1..]).current_dir(self.conf_dir()).env("PATH", path);
+        command.envs(["KRB5_CONFIG", "KRB5_KDC_PROFILE"].map(|name| (name, self.conf_dir().join("krb5.conf"))));
+        let output = command.output().expect("run a Kerberos program");
+        assert!(output.status.success(), "{words:?}: {output:?}");
+    }
+
     /// `dfs`, `dfsadmin`, `fsck`, `haadmin` or `dfsrouteradmin`, for a caller that wants the status or the streams.
     pub fn command(&self, tool: &str) -> Command {
         let mut command = server();
@@ -200,6 +211,12 @@ impl HdfsOptions {
     /// A federation router in front, on `port("router")`.
     pub fn router(self) -> Self {
         self.arg("--router".into())
+    }
+
+    /// With a KDC for `FLUMEN.TEST`. [`Hdfs::conf_dir`] then has krb5.conf, flume.keytab for `flume`, and agent.keytab
+    /// for `agent/_HOST`. Hadoop's clients act as the superuser.
+    pub fn kerberos(self) -> Self {
+        self.arg("--kerberos".into())
     }
 
     /// A Hadoop setting, for the daemons and the site files.

@@ -1,5 +1,6 @@
 //! The `hdfs` sink.
 
+mod access;
 mod format;
 
 use crate::commit::{FileSink, Layout, Rolling};
@@ -7,10 +8,11 @@ use crate::path::{Calendar, InUse, Namer, Naming, Rounding, Router, Template, Un
 use crate::serializer::{IfUsed, Serializer, SerializerKeys};
 use crate::store::{FileUrl, Location, Stores, Uri};
 use async_trait::async_trait;
-use flumen_core::component::{Context, Describe, Launch, Notebook, Sink, SinkPromise, SinkSettings};
+use flumen_core::component::{Context, Describe, Launch, Notebook, Sink, SinkPromise, SinkSettings, Trial};
 use flumen_core::settings::{Check, Commas, Lenient, Millis, Seconds, Section};
 use flumen_core::{Error, Result, settings};
 use flumen_formats::{WriteFormat, avro};
+use flumen_kerberos::{Keytab, Principal};
 use format::{CodecChoice, FileType};
 use rustix::process::{Resource, getrlimit};
 use std::num::NonZeroU64;
@@ -77,6 +79,13 @@ settings! {
         use_local_time: bool = "hdfs.useLocalTimeStamp" or "false",
         /// The milliseconds that one call to HDFS may take. 0 is an hour.
         call_timeout: Millis = "hdfs.callTimeout" or "30000",
+        /// Who logs in to a cluster with Kerberos. `_HOST` stands for this machine's full name. Without it, the login
+        /// of another hdfs sink of the agent, or else the user's ticket cache if the site files ask for Kerberos.
+        principal: Option<Principal> = "hdfs.kerberosPrincipal",
+        /// The principal's keys. It is read again for each login.
+        keytab: Option<Keytab> = "hdfs.kerberosKeytab",
+        /// The user to act as, who then owns the files. The cluster's `hadoop.proxyuser` rules must allow it.
+        proxy_user: Option<String> = "hdfs.proxyUser",
     }
     unneeded {
         "writeFormat.*" => "Writable and Text have no settings",
@@ -86,11 +95,6 @@ settings! {
         "hdfs.threadsPoolSize" => "calls need no threads",
         "hdfs.rollTimerPoolSize" => "timers need no threads",
         "hdfs.useRawLocalFileSystem" => "no .crc files are written",
-    }
-    unsupported {
-        "hdfs.kerberosPrincipal" => "Kerberos",
-        "hdfs.kerberosKeytab" => "Kerberos",
-        "hdfs.proxyUser" => "proxy users",
     }
 }
 
@@ -194,6 +198,7 @@ impl Check for HdfsSink {
         self.check_format(section);
         self.check_names(section);
         self.check_rounding(section);
+        self.check_login(section);
         for (key, limit) in [("hdfs.rollCount", "10 events"), ("hdfs.rollSize", "1,024 bytes")] {
             if !section.is_set(key) {
                 let message = format!("is not set, so files are tiny: each is closed at {limit}");
@@ -216,6 +221,10 @@ impl Describe for HdfsSink {
     fn batch_size(&self) -> Option<(&'static str, u64)> {
         Some(("hdfs.batchSize", self.batch_size.get()))
     }
+
+    fn trials(&self, context: &Context) -> Vec<Trial> {
+        vec![self.trial(context)]
+    }
 }
 
 #[async_trait]
@@ -225,9 +234,10 @@ impl SinkSettings for HdfsSink {
     }
 
     async fn start(&self, context: Context, notebook: Arc<dyn Notebook>) -> Result<Box<dyn Sink>> {
+        self.keytab.iter().try_for_each(Keytab::check)?;
         let mut layout = self.layout(&context.launch).map_err(Error::retry)?;
         layout.router.template.look_up_host(&context.env).await?;
         let stores = Stores::new(context.clone(), self.call_timeout.unless_zero().unwrap_or(Duration::from_secs(3600)));
-        Ok(Box::new(FileSink::new(layout, &context, notebook, stores)?))
+        Ok(Box::new(FileSink::new(layout, &context, notebook, stores.used_by(self.identity()))?))
     }
 }

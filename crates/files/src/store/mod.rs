@@ -9,7 +9,7 @@ pub use uri::{FileUrl, Uri, normalise};
 use flumen_core::Result;
 use flumen_core::component::Context;
 use flumen_core::store::FileStore;
-use flumen_hdfs_client::{Options, Site};
+use flumen_hdfs_client::{Identity, Options, Site};
 use local::LocalStore;
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
@@ -49,12 +49,17 @@ impl fmt::Display for Location {
 pub struct Stores {
     context: Context,
     call_timeout: Duration,
+    identity: Identity,
     opened: Mutex<BTreeMap<Location, Arc<dyn FileStore>>>,
 }
 
 impl Stores {
     pub fn new(context: Context, call_timeout: Duration) -> Self {
-        Self { context, call_timeout, opened: Mutex::default() }
+        Self { context, call_timeout, identity: Identity::default(), opened: Mutex::default() }
+    }
+
+    pub fn used_by(self, identity: Identity) -> Self {
+        Self { identity, ..self }
     }
 
     /// Contacts nothing.
@@ -67,7 +72,8 @@ impl Stores {
         let store = match location {
             Location::Local => Arc::new(LocalStore::new(env.clone(), stats.clone())),
             Location::Hdfs(authority) => {
-                let options = Options { call_timeout: self.call_timeout, stats: stats.clone() };
+                let options =
+                    Options { call_timeout: self.call_timeout, stats: stats.clone(), identity: self.identity.clone() };
                 flumen_hdfs_client::connect(&Site::load(launch)?, authority, options)?
             }
         };

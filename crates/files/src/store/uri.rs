@@ -4,6 +4,7 @@ use super::Location;
 use flumen_core::component::Launch;
 use flumen_core::settings::{Section, Value};
 use flumen_hdfs_client::Site;
+use flumen_kerberos::{Login, Principal};
 use std::fmt;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,7 +25,7 @@ impl Value for Uri {
             _ if path.starts_with('/') => String::new(),
             _ if path.starts_with("%{") => return Err("a header cannot choose its beginning".into()),
             Location::Local => std::env::current_dir().map_err(|error| error.to_string())?.display().to_string(),
-            Location::Hdfs(_) => home(&section.launch)?,
+            Location::Hdfs(_) => home(section)?,
         };
         let (fixed, rest) = match path.find('%') {
             Some(escape) => path.split_at(path[..escape].rfind('/').map_or(0, |slash| slash + 1)),
@@ -117,11 +118,21 @@ fn split(text: &str) -> Result<(Option<Location>, &str), String> {
     }
 }
 
-fn home(launch: &Launch) -> Result<String, String> {
-    let homes = site(launch)?.get("dfs.user.home.dir.prefix").unwrap_or("/user".into());
-    let named = launch.variables.get("HADOOP_USER_NAME").or(launch.properties.get("HADOOP_USER_NAME"));
-    let user = named.cloned().map_or_else(whoami::username, Ok).map_err(|error| error.to_string())?;
-    Ok(format!("{homes}/{user}"))
+/// The home folder of the user that the sink acts as.
+fn home(section: &Section) -> Result<String, String> {
+    let site = site(&section.launch)?;
+    let set = |key: &str| section.properties.get(key).map(|property| property.value.clone());
+    let user = match (set("hdfs.proxyUser").or_else(|| site.proxy_user()), set("hdfs.kerberosPrincipal")) {
+        (Some(proxy_user), _) => proxy_user,
+        (None, Some(principal)) => Principal(principal).short_name().into(),
+        (None, None) if site.asks_for_kerberos().map_err(|error| error.to_string())? => {
+            let tickets = Login::from_cache(None, None).tickets();
+            let tickets = tickets.map_err(|error| error.doing("it is below a home folder").to_string())?;
+            Principal(tickets.principal).short_name().into()
+        }
+        (None, None) => site.user(),
+    };
+    Ok(format!("{}/{user}", site.get("dfs.user.home.dir.prefix").unwrap_or("/user".into())))
 }
 
 /// An absolute folder without `.` or `..`, ending in a slash.

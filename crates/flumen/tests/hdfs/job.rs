@@ -49,6 +49,7 @@ impl Job {
             config = config.set(&format!("a1.sinks.k1.hdfs.{key}"), value);
         }
         let agent = Agent::flumen(env!("CARGO_BIN_EXE_flumen"), &config).hadoop_conf(site);
+        let agent = agent.env("KRB5_CONFIG", site.join("krb5.conf"));
         Job {
             agent: agent.env("HADOOP_USER_NAME", "flume").start(),
             folder: folder.into(),

@@ -4,7 +4,9 @@ mod crashes;
 mod datanodes;
 mod folders;
 mod job;
+mod kerberos;
 mod namenodes;
+mod owners;
 mod routers;
 
 use flumen_testkit::Hdfs;

@@ -1,6 +1,10 @@
 //! Finds the DataNode that holds up a pipeline, and keeps it out of new ones until it is back.
 
-use crate::messages::Node;
+use super::handshake::{self, Pass};
+use super::key::TransferKey;
+use super::link::{Incoming, Outgoing};
+use crate::messages::{EncryptionKey, LocatedBlock, Node};
+use crate::namenode::NameService;
 use crate::settings::Settings;
 use flumen_core::Error;
 use flumen_core::stats::Stats;
@@ -25,6 +29,7 @@ const RECHECK: Duration = Duration::from_secs(30);
 const RECHECKS: usize = 30;
 
 pub struct DataNodes {
+    pub key: TransferKey,
     settings: Arc<Settings>,
     stats: Stats,
     /// By address.
@@ -55,8 +60,15 @@ pub struct Fault {
 }
 
 impl DataNodes {
-    pub fn new(settings: Arc<Settings>, stats: Stats) -> Self {
-        Self { settings, stats, suspects: Mutex::default(), checks: Mutex::default(), short_of_replicas: Once::new() }
+    pub fn new(settings: Arc<Settings>, names: Arc<NameService>, stats: Stats) -> Self {
+        Self {
+            key: TransferKey::new(names),
+            settings,
+            stats,
+            suspects: Mutex::default(),
+            checks: Mutex::default(),
+            short_of_replicas: Once::new(),
+        }
     }
 
     pub fn suspects(&self) -> Vec<Node> {
@@ -73,7 +85,16 @@ impl DataNodes {
         times.into_iter().max().filter(|_| others_remain).unwrap_or_else(Instant::now)
     }
 
-    pub(super) async fn connect(&self, node: &Node) -> io::Result<TcpStream> {
+    pub(super) async fn connect(
+        &self,
+        key: Option<&EncryptionKey>,
+        block: &LocatedBlock,
+        node: &Node,
+    ) -> io::Result<(Incoming, Outgoing)> {
+        handshake::begin(self.dial(node).await?, Pass::new(&self.settings.security, key, block, node)).await
+    }
+
+    async fn dial(&self, node: &Node) -> io::Result<TcpStream> {
         let socket = TcpStream::connect(self.address(node)).await?;
         socket.set_nodelay(true)?;
         Ok(socket)
@@ -153,7 +174,7 @@ impl DataNodes {
             return life;
         }
         let knock = async {
-            let mut socket = self.connect(node).await?;
+            let mut socket = self.dial(node).await?;
             let _ = socket.shutdown().await;
             let _ = socket.read_u8().await;
             io::Result::Ok(())

@@ -1,6 +1,9 @@
 //! Sends blocks to DataNodes.
 
+mod handshake;
 mod health;
+mod key;
+mod link;
 mod packet;
 mod pipeline;
 mod reader;

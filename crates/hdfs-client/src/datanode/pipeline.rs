@@ -1,18 +1,17 @@
 //! One block on its way through a chain of DataNodes.
 
 use super::health::{DataNodes, Fault};
+use super::link::{Incoming, Outgoing};
 use super::packet::{CHUNK, HEARTBEAT, Packer, Packet};
 use crate::messages::{Ack, BaseHeader, Block, Checksum, LocatedBlock, Node, NodeId, OperationHeader};
-use crate::messages::{WriteBlock, WriteBlockReply};
+use crate::messages::{EncryptionKey, WriteBlock, WriteBlockReply, read};
 use crate::namenode::one_line;
 use bytes::Bytes;
 use flumen_core::{Error, Result};
 use prost::Message;
 use std::collections::VecDeque;
-use std::io::{self, IoSlice};
 use std::sync::Arc;
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -21,13 +20,12 @@ const WRITE_BLOCK: [u8; 3] = [0, 28, 80];
 const STAGE_CREATE: i32 = 6;
 const CRC32C: i32 = 2;
 const SUCCESS: i32 = 0;
-const LONGEST_REPLY: usize = 1 << 16;
 
 /// After an error it must be dropped.
 pub struct Pipeline {
     block: Block,
     packer: Packer,
-    socket: OwnedWriteHalf,
+    socket: Outgoing,
     /// Holds no more than the sockets do, since a packet is entered just before it is sent.
     unacked: mpsc::UnboundedSender<Unacked>,
     /// Ends when the pipeline breaks.
@@ -45,14 +43,17 @@ struct Unacked {
 
 impl Pipeline {
     /// The block must have at least one node.
-    pub async fn open(health: &Arc<DataNodes>, block: &LocatedBlock, client: &str) -> Result<Self, Fault> {
+    pub async fn open(
+        health: &Arc<DataNodes>,
+        key: Option<&EncryptionKey>,
+        block: &LocatedBlock,
+        client: &str,
+    ) -> Result<Self, Fault> {
         let nodes = &block.nodes;
         let set_up = async {
-            let (acks, mut socket) = health.connect(&nodes[0]).await?.into_split();
+            let (acks, mut socket) = health.connect(key, block, &nodes[0]).await?;
             let mut acks = BufReader::with_capacity(256, acks);
-            socket
-                .write_all(&[&WRITE_BLOCK[..], &request(block, client).encode_length_delimited_to_vec()].concat())
-                .await?;
+            socket.send(&WRITE_BLOCK, &[request(block, client).encode_length_delimited_to_vec().into()]).await?;
             let reply: WriteBlockReply = read(&mut acks).await?;
             Ok((acks, socket, reply))
         };
@@ -128,7 +129,7 @@ impl Pipeline {
         let _ = self.unacked.send(Unacked { number: packet.number, last: packet.last, waiter });
         tokio::select! {
             biased;
-            Ok(()) = write(&mut self.socket, &packet) => Ok(acked),
+            Ok(()) = self.socket.send(&packet.head, &packet.data) => Ok(acked),
             error = verdict(&mut self.listener) => Err(error),
         }
     }
@@ -156,22 +157,11 @@ fn request(block: &LocatedBlock, client: &str) -> WriteBlock {
     }
 }
 
-async fn write(socket: &mut OwnedWriteHalf, packet: &Packet) -> io::Result<()> {
-    let parts = [&packet.head[..]].into_iter().chain(packet.data.iter().map(|piece| &piece[..]));
-    let mut slices: Vec<_> = parts.filter(|part| !part.is_empty()).map(IoSlice::new).collect();
-    let mut slices = &mut slices[..];
-    while !slices.is_empty() {
-        let written = socket.write_vectored(slices).await?;
-        IoSlice::advance_slices(&mut slices, written);
-    }
-    Ok(())
-}
-
 /// Matches acks with packets until something goes wrong.
 async fn listen(
     health: Arc<DataNodes>,
     nodes: Vec<Node>,
-    mut acks: BufReader<OwnedReadHalf>,
+    mut acks: BufReader<Incoming>,
     mut expected: mpsc::UnboundedReceiver<Unacked>,
 ) -> Error {
     loop {
@@ -201,21 +191,6 @@ async fn listen(
             None => return health.blame(&nodes[0], "sent an acknowledgement that fits no packet").error,
         }
     }
-}
-
-/// Reads a message that follows its length.
-pub(super) async fn read<M: Message + Default>(socket: &mut (impl AsyncRead + Unpin)) -> io::Result<M> {
-    let mut prefix = vec![socket.read_u8().await?];
-    while prefix[prefix.len() - 1] >= 0x80 && prefix.len() < 4 {
-        prefix.push(socket.read_u8().await?);
-    }
-    let length = prost::decode_length_delimiter(&prefix[..])?;
-    if length > LONGEST_REPLY {
-        return Err(io::Error::other("its reply is too long to be one"));
-    }
-    let mut message = vec![0; length];
-    socket.read_exact(&mut message).await?;
-    Ok(M::decode(&message[..])?)
 }
 
 fn status_in_words(status: i32) -> String {

@@ -1,17 +1,17 @@
 //! Reads a part of a block.
 
 use super::DataNodes;
-use super::pipeline::read;
+use super::link::{Incoming, Outgoing};
 use crate::lease::client_name;
-use crate::messages::{BaseHeader, Checksum, LocatedBlock, Node, OperationHeader, PacketHeader};
-use crate::messages::{ReadBlock, ReadBlockReply};
+use crate::messages::{BaseHeader, Checksum, LocatedBlock, OperationHeader, PacketHeader};
+use crate::messages::{ReadBlock, ReadBlockReply, read};
 use crate::namenode::one_line;
 use flumen_core::{Error, Result};
 use prost::Message;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncRead, AsyncReadExt, BufReader};
 
 /// The protocol's version, 28, and the operation.
 const READ_BLOCK: [u8; 3] = [0, 28, 81];
@@ -26,20 +26,23 @@ pub async fn read_block(health: &Arc<DataNodes>, block: &LocatedBlock, range: Ra
         length: range.end - range.start,
     };
     let mut error = Error::retry("no DataNode has its block");
+    let key = health.key.get().await?;
     for node in &block.nodes {
-        match health.watch(std::slice::from_ref(node), read_from(health, node, &request)).await {
+        let read = async { read_from(health.connect(key.as_deref(), block, node).await?, &request).await };
+        match health.watch(std::slice::from_ref(node), read).await {
             Ok(Ok(bytes)) => return Ok(bytes),
             Ok(Err(refusal)) => error = refusal,
             Err(fault) => error = fault.error,
         }
     }
+    health.key.forget();
     Err(error)
 }
 
 /// The inner error is about this replica, and is no reason to avoid the node.
-async fn read_from(health: &DataNodes, node: &Node, request: &ReadBlock) -> io::Result<Result<Vec<u8>>> {
-    let mut socket = BufReader::new(health.connect(node).await?);
-    socket.write_all(&[&READ_BLOCK[..], &request.encode_length_delimited_to_vec()].concat()).await?;
+async fn read_from((incoming, mut outgoing): (Incoming, Outgoing), request: &ReadBlock) -> io::Result<Result<Vec<u8>>> {
+    outgoing.send(&READ_BLOCK, &[request.encode_length_delimited_to_vec().into()]).await?;
+    let mut socket = BufReader::new(incoming);
     let reply: ReadBlockReply = read(&mut socket).await?;
     let Some(info) = reply.checksum_info.as_ref().filter(|_| reply.status == 0) else {
         return Ok(Err(Error::retry(format_args!("a DataNode refused its block: {}", one_line(reply.message())))));

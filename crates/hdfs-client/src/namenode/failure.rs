@@ -1,5 +1,6 @@
 //! Why a call failed, and what that means for the caller.
 
+use crate::security::{FALL_BACK, RPC_PROTECTION};
 use flumen_core::{Error, ErrorKind};
 use hadoop_native::HadoopError;
 use std::fmt::Display;
@@ -16,6 +17,11 @@ pub struct Failure {
 impl Failure {
     pub fn unanswered(reason: impl Display) -> Self {
         Self { class: String::new(), message: reason.to_string() }
+    }
+
+    /// The login failed, and no other server would take it either.
+    pub fn refused(reason: impl Display) -> Self {
+        Self { class: "Refused".into(), message: reason.to_string() }
     }
 
     pub fn is(&self, classes: &[&str]) -> bool {
@@ -81,14 +87,35 @@ impl From<HadoopError> for Failure {
             HadoopError::RPCError(class, trace) => {
                 Self { class: class.rsplit(['.', '$']).next().unwrap_or_default().into(), message: one_line(&trace) }
             }
-            HadoopError::FatalRPCError(_, trace) if trace.contains("SIMPLE authentication is not enabled") => Self {
-                class: "Fatal".into(),
-                message: "the cluster requires Kerberos, which is not supported yet".into(),
-            },
-            HadoopError::FatalRPCError(_, trace) => Self::unanswered(one_line(&trace)),
+            HadoopError::FatalRPCError(class, trace) => turned_away(&class, one_line(&trace)),
+            HadoopError::GSSAPIError(_, _, words) => {
+                let cause = words.split_once("more information: ").map_or(&*words, |(_, cause)| cause);
+                Self::unanswered(format_args!("cannot get a ticket for it: {}", one_line(cause)))
+            }
+            HadoopError::SASLError(words) if words.starts_with("SIMPLE authentication is disabled") => {
+                Self::refused(format_args!("the cluster has no Kerberos; see {FALL_BACK}"))
+            }
+            HadoopError::SASLError(words) if words.starts_with("No supported security layer") => {
+                Self::refused(format_args!("the cluster has another {RPC_PROTECTION} than the site files"))
+            }
             HadoopError::IOError(error) => Self::unanswered(error),
             other => Self::unanswered(other),
         }
+    }
+}
+
+/// The server has closed the connection, with these words.
+fn turned_away(class: &str, words: String) -> Failure {
+    if words.contains("SIMPLE authentication is not enabled") {
+        Failure::refused("the cluster requires Kerberos; set hdfs.kerberosPrincipal and hdfs.kerberosKeytab")
+    } else if words.contains("impersonate") || words.contains("for super-user") {
+        Failure::refused(format_args!("impersonation refused: {words}; see hadoop.proxyuser.* on the NameNode"))
+    } else if class.ends_with("AuthorizationException") {
+        Failure::refused(words)
+    } else if words.contains("GSS initiate failed") {
+        Failure::unanswered("it refused our ticket: clock skew between it and the KDC, or its own keytab is old")
+    } else {
+        Failure::unanswered(words)
     }
 }
 

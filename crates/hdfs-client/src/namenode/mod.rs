@@ -1,5 +1,6 @@
 //! Calls to a name service: one NameNode, an active one and its standbys, or routers that are all active.
 
+mod connect;
 mod failure;
 mod server;
 

@@ -1,11 +1,11 @@
 //! One NameNode or router: its connection, and how it has been answering.
 
 use super::Failure;
+use super::connect::connect;
 use crate::messages::OnPath;
 use crate::settings::Settings;
 use bytes::Bytes;
-use hadoop_native::config::Configuration;
-use hadoop_native::rpc::{RpcConnection, RpcConnectionSettings};
+use hadoop_native::rpc::RpcConnection;
 use parking_lot::Mutex;
 use prost::Message;
 use std::sync::Arc;
@@ -15,7 +15,6 @@ use tokio::time::{Instant, timeout};
 /// A call that takes longer marks its server as slow.
 pub const SLOW: Duration = Duration::from_secs(2);
 const SLOW_FOR: Duration = Duration::from_secs(300);
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Server {
     pub address: String,
@@ -126,24 +125,7 @@ impl Server {
         if let Some(connection) = self.connection.lock().clone().filter(|connection| connection.is_alive()) {
             return Ok(connection);
         }
-        // The deadlines are ours. A folder that cannot exist keeps the library from reading site files by itself.
-        let overrides = [
-            ("ipc.client.rpc-timeout.ms".into(), "0".into()),
-            ("ipc.client.connect.timeout".into(), CONNECT_TIMEOUT.as_millis().to_string()),
-        ];
-        let configuration = Configuration::new(Some("/dev/null".into()), Some(overrides.into()))?;
-        let identity = RpcConnectionSettings {
-            protocol: "org.apache.hadoop.hdfs.protocol.ClientProtocol",
-            token_kind: "HDFS_DELEGATION_TOKEN",
-            token_service: &self.address,
-            effective_user: self.settings.user.clone(),
-            auth: None,
-            token_service_aliases: &[],
-            token: None,
-            server_principal: None,
-        };
-        let runtime = tokio::runtime::Handle::current();
-        let connection = RpcConnection::connect(&self.address, identity, None, &configuration, &runtime).await?;
+        let connection = Box::pin(connect(&self.address, &self.settings.security)).await?;
         Ok(self.connection.lock().insert(Arc::new(connection)).clone())
     }
 }

@@ -50,7 +50,11 @@ impl Client {
         std::fs::write(folder.path().join("hdfs-site.xml"), format!("<configuration>{xml}</configuration>")).unwrap();
         let variables = self.user.map(|user| ("HADOOP_USER_NAME".into(), user.into())).into_iter().collect();
         let site = Site::load(&Launch { conf_dir: Some(folder.path().into()), variables, ..Launch::default() });
-        let options = Options { call_timeout: self.call_timeout, stats: Stats::new(Role::Sink, "k1") };
+        let options = Options {
+            call_timeout: self.call_timeout,
+            stats: Stats::new(Role::Sink, "k1"),
+            identity: Default::default(),
+        };
         connect(&site.unwrap(), &format!("127.0.0.1:{}", self.port), options).unwrap()
     }
 }

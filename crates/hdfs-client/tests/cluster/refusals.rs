@@ -44,14 +44,6 @@ async fn an_erasure_coded_folder_is_refused_and_stays_empty() {
     assert_refused(&Client::of(&hdfs).connect(), "/coded/a", ErrorKind::Folder, "erasure-coded").await;
 }
 
-#[tokio::test(flavor = "multi_thread")]
-#[ignore = "slow: starts a cluster of its own"]
-async fn encrypted_transfer_is_named_even_if_only_the_cluster_asks_for_it() {
-    let hdfs =
-        Hdfs::options().set("dfs.block.access.token.enable", true).set("dfs.encrypt.data.transfer", true).start();
-    assert_refused(&Client::of(&hdfs).connect(), "/a", ErrorKind::Retry, "encrypted transfer").await;
-}
-
 #[tokio::test]
 async fn an_absent_namenode_is_named() {
     let port = free_port();

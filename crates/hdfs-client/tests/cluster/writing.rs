@@ -130,3 +130,17 @@ async fn a_file_that_hdfs_never_closes_is_replaced_by_a_copy() {
     assert!(hdfs.read("/stuck/a") == data[..length]);
     assert!(!hdfs.dfsadmin(&["-listOpenFiles"]).contains("/stuck"));
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "slow: starts clusters of its own"]
+async fn transfer_is_encrypted_both_ways_even_if_only_the_cluster_asks_for_it() {
+    let encrypting = Hdfs::options().set("dfs.block.access.token.enable", true).set("dfs.encrypt.data.transfer", true);
+    let aes = encrypting.clone().set("dfs.encrypt.data.transfer.cipher.suites", "AES/CTR/NoPadding");
+    for options in [encrypting, aes.set("dfs.encrypt.data.transfer.cipher.key.bitlength", 256)] {
+        let (hdfs, data) = (options.start(), noise(BLOCK + 1000));
+        let store = Client::of(&hdfs).connect();
+        open_with(&store, "/a", &data).await.close().await.unwrap();
+        assert!(hdfs.read("/a") == data);
+        assert!(store.read("/a", 2 * BLOCK).await.unwrap().unwrap() == data);
+    }
+}
