@@ -64,10 +64,17 @@ impl Rig {
 
     /// Starts examples/collector.conf as `adapt` changes it, beside an application that writes `rate` lines a second.
     pub fn add_collector(&mut self, port: u16, rate: u32, adapt: impl FnOnce(Config, &Path) -> Config) {
-        let dir = self.path(&format!("collector{}", self.logs.len()));
+        let dir = self.add_application(rate);
         let config = adapt(Config::collector(&dir, port), &dir);
-        self.logs.push(AppLog::new(&dir, self.logs.len() as u32, rate.into()));
         self.collectors.push(self.flumen(&config).start());
+    }
+
+    /// Returns the folder for its collector.
+    pub(crate) fn add_application(&mut self, rate: u32) -> PathBuf {
+        let dir = self.path(&format!("collector{}", self.logs.len()));
+        std::fs::create_dir_all(Config::logs_dir(&dir)).expect("create the folder of logs");
+        self.logs.push(AppLog::new(&dir, self.logs.len() as u32, rate.into()));
+        dir
     }
 
     /// examples/aggregator.conf in the folder `name`, writing to `out/name` instead of HDFS.

@@ -8,6 +8,7 @@ mod full_disk;
 mod kafka;
 pub mod kills;
 mod network;
+mod switching;
 
 use crate::{Outcome, Setup};
 
@@ -29,6 +30,8 @@ pub const ALL: &[(&str, Scenario)] = &[
     ("backlog", backlog::run),
     ("full-channel", full_disk::under_the_channel),
     ("full-output", full_disk::under_the_output),
+    ("switch-collectors", switching::collectors_first),
+    ("switch-aggregator", switching::aggregator_first),
 ];
 
 fn megabytes(bytes: u64) -> u64 {
