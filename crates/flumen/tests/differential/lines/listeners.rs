@@ -188,3 +188,31 @@ fn a_line_that_was_answered_survives_a_kill_in_a_file_channel() {
     let (out, _next) = next_tier(next);
     assert_eq!(bodies(&out.wait_for("r", 2)), ["a", "b"]);
 }
+
+#[test]
+fn with_acknowledge_delivered_the_reply_waits_for_the_sink() {
+    let (port, next) = (free_port(), free_port());
+    let flows = Flows::new(&[("r", listener("netcat", port) + "; acknowledge = delivered")]).sending_to("r", next);
+    let (agent, mut reply) = (flows.flumen().start(), [0; 3]);
+    let mut stream = connect(port);
+    stream.write_all(b"a\n").unwrap();
+    agent.wait_for_metric("SOURCE.r", "EventAcceptedCount", 1);
+    stream.set_read_timeout(Some(Duration::from_millis(200))).unwrap();
+    assert_eq!(stream.read(&mut reply).unwrap_err().kind(), ErrorKind::WouldBlock);
+    let _next = next_tier(next);
+    stream.set_read_timeout(Some(PATIENCE)).and_then(|()| stream.read_exact(&mut reply)).unwrap();
+    assert_eq!(&reply, b"OK\n");
+}
+
+#[test]
+fn each_of_several_ports_has_its_header_and_character_set() {
+    let [one, other] = [free_port(), free_port()];
+    let keys = format!("ports = {one} {other}; portHeader = port; charset.port.{other} = GBK");
+    let flows = Flows::new(&[("r", format!("type = multiport_syslogtcp; host = 127.0.0.1; {keys}"))]);
+    let _agent = flows.flumen().start();
+    send(one, "<13>1 - \u{4e2d} a\n");
+    send(other, b"<13>1 - \xd6\xd0 b\n");
+    for (event, port) in flows.wait_for("r", 2).iter().zip([one, other]) {
+        assert_eq!([&event.headers["host"], &event.headers["port"]], ["\u{4e2d}", &port.to_string()]);
+    }
+}
