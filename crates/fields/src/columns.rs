@@ -4,6 +4,7 @@ use flumen_core::settings::{Section, Value};
 use memchr::memmem;
 use std::ops::Range;
 
+pub const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 pub const UNCLOSED_QUOTE: &str = "has a quote that is not closed";
 const MAX_COLUMNS: usize = 65_535;
 const TOO_MANY: &str = "has more than 65535 columns";
@@ -25,8 +26,18 @@ impl Delimited {
     }
 
     /// Replaces `columns` with where each column lies, its quotes and blanks included. An empty line has one column.
+    /// A byte order mark at the start and a carriage return at the end belong to none.
     #[inline]
     pub fn split(&self, line: &[u8], columns: &mut Vec<Range<usize>>) -> Result<(), &'static str> {
+        let line = line.strip_suffix(b"\r").filter(|_| !self.delimiter.ends_with(b"\r")).unwrap_or(line);
+        let Some(rest) = line.strip_prefix(BYTE_ORDER_MARK) else { return self.split_bare(line, columns) };
+        self.split_bare(rest, columns)?;
+        columns.iter_mut().for_each(|it| *it = it.start + BYTE_ORDER_MARK.len()..it.end + BYTE_ORDER_MARK.len());
+        Ok(())
+    }
+
+    #[inline]
+    fn split_bare(&self, line: &[u8], columns: &mut Vec<Range<usize>>) -> Result<(), &'static str> {
         columns.clear();
         if let Some(quote) = self.quote.filter(|&quote| memchr::memchr(quote, line).is_some()) {
             return self.split_quoted(line, quote, columns);

@@ -6,6 +6,6 @@ mod columns;
 mod json;
 mod json_path;
 
-pub use columns::{Column, ColumnList, Delimited, Delimiter, Quote, UNCLOSED_QUOTE};
+pub use columns::{BYTE_ORDER_MARK, Column, ColumnList, Delimited, Delimiter, Quote, UNCLOSED_QUOTE};
 pub use json::{JsonField, JsonFinder, json_text, write_json_escaped};
 pub use json_path::JsonPath;

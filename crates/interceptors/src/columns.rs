@@ -103,7 +103,7 @@ impl Shaper {
         {
             return Err(format!("is not UTF-8 in column {}", column.0 + 1).into());
         }
-        let is_trimmed = self.settings.trim && has_blanks && trim(line, columns);
+        let is_trimmed = self.settings.trim && has_blanks && (trim(line, columns) || line.ends_with(b"\r"));
         let column = |at: usize| &line[columns[at].clone()];
         match &self.settings.select {
             Some(list) => {
@@ -170,6 +170,15 @@ mod tests {
         assert_eq!(out.events(), ["{a=1, c=3} 1|2|3", "{a=4, c=} 4|5 5|", "{a=6, c=é} 6|\u{fffd}|é"]);
         let rejects = ["1 does not have 3 columns", "3 does not have 3 columns", "4 is not UTF-8 in column 1"];
         assert_eq!(out.rejects(), rejects);
+    }
+
+    #[test]
+    fn a_byte_order_mark_and_a_carriage_return_are_in_no_column() {
+        let lines = ["\"a,b\",c,d", "\u{feff}\"a,b\",c,d\r"];
+        let out =
+            Rig::of::<Columns>("quote = \"\n count = 3\n select = 3 1\n headers.a = 1\n headers.d = 3").run(lines);
+        assert_eq!(out.events(), ["{a=a,b, d=d} d,\"a,b\""; 2]);
+        assert_eq!(Rig::of::<Columns>("trim = true").run(["a,b\r"]).events(), ["a,b"]);
     }
 
     #[test]

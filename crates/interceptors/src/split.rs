@@ -3,7 +3,7 @@ use flumen_core::component::{Context, Describe, Interceptor, InterceptorSettings
 use flumen_core::limits::BATCH_TARGET_BYTES;
 use flumen_core::settings::Check;
 use flumen_core::{Batch, Result, settings};
-use flumen_fields::Delimiter;
+use flumen_fields::{BYTE_ORDER_MARK, Delimiter};
 use memchr::memmem::Finder;
 use std::sync::Arc;
 
@@ -29,8 +29,6 @@ impl InterceptorSettings for Split {
         Traits { splits: true, ..Traits::PLAIN }
     }
 }
-
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 impl Interceptor for Split {
     fn intercept(&self, batch: Batch, _: &mut Rejects) -> Parts {
