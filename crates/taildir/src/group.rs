@@ -61,6 +61,11 @@ impl Group {
         self.folder.iter().all(|step| matches!(step, Step::Literal(_)))
     }
 
+    /// The folder above the first wildcard.
+    pub fn fixed_folder(&self) -> PathBuf {
+        self.folder.iter().map_while(|step| if let Step::Literal(name) = step { Some(name) } else { None }).collect()
+    }
+
     pub fn walk(&self, disk: &dyn Disk) -> Walk {
         let mut walk = Walk::default();
         let mut ahead = BTreeSet::from([(PathBuf::new(), 0)]);

@@ -35,6 +35,7 @@
 mod agent;
 mod checker;
 mod config;
+mod connect;
 mod files;
 mod gateway;
 mod hdfs;
@@ -50,6 +51,7 @@ mod wait;
 pub use agent::{Agent, AgentOptions, Metrics};
 pub use checker::{Checker, Report};
 pub use config::Config;
+pub use connect::Trials;
 pub use files::{files_under, read_folder};
 pub use gateway::Gateway;
 pub use hdfs::{Hdfs, HdfsFile, HdfsOptions};

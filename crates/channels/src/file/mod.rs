@@ -27,7 +27,7 @@ use async_trait::async_trait;
 use encryption::{CipherProvider, Enabled, JceksFile};
 use flumen_core::cipher::Cipher;
 use flumen_core::component::{
-    Backlog, Channel, ChannelSettings, Claim, Context, Describe, Lender, Offer, Receipt, Receipts,
+    Backlog, Channel, ChannelSettings, Claim, Context, Describe, Lender, Offer, Receipt, Receipts, Trial,
 };
 use flumen_core::env::{Disk, Lock, Task, spawn};
 use flumen_core::fair::{FairLine, Turn};
@@ -131,6 +131,10 @@ impl Describe for FileChannel {
             if self.data_dirs.0.iter().any(|data| data == folder) { "dataDirs" } else { "checkpointDir" }
         };
         self.folders().into_iter().map(|path| Claim::Path { key: key(path), path: path.into() }).collect()
+    }
+
+    fn trials(&self, context: &Context) -> Vec<Trial> {
+        self.folders().into_iter().map(|folder| Trial::write_folder(&context.env, folder.into())).collect()
     }
 }
 

@@ -21,8 +21,8 @@ impl HdfsSink {
 
     pub(super) fn check_login(&self, section: &mut Section) {
         match (&self.principal, self.keytab.as_ref().map(|keytab| keytab.check())) {
-            (Some(_), None) => section.error(KEYTAB, format_args!("is required with {PRINCIPAL}"), ""),
-            (None, Some(_)) => section.error(PRINCIPAL, format_args!("is required with {KEYTAB}"), ""),
+            (Some(_), None) => section.error(PRINCIPAL, format_args!("needs {KEYTAB}"), ""),
+            (None, Some(_)) => section.error(KEYTAB, format_args!("needs {PRINCIPAL}"), ""),
             // A configuration is often checked away from the machine that has the keys.
             (_, Some(Err(error))) => section.warn(KEYTAB, error, "the agent starts only where it can"),
             _ => {}

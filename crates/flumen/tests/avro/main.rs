@@ -2,6 +2,7 @@
 
 mod acknowledge;
 mod bad_input;
+mod connect;
 mod hop;
 mod java;
 
