@@ -1,7 +1,7 @@
 //! The producer's id, and its transactions.
 //!
 //! A transaction begins with the first record after a commit. It carries a mark: a text that is stored as the metadata
-//! of a consumer offset, in a group named as the transactional id. So the mark can be read if and only if the
+//! of a consumer offset, in a group named after the transactional id. So the mark can be read if and only if the
 //! transaction was committed.
 
 use super::{Acks, Producer, bad_topic};
@@ -126,14 +126,14 @@ impl Producer {
             .with_transactional_id(id.clone())
             .with_producer_id(producer)
             .with_producer_epoch(epoch)
-            .with_group_id(GroupId(id.0.clone()));
+            .with_group_id(self.group());
         let added = self.coordinate(Coordinator::Transaction, 3, |_| request.clone(), |reply| reply.error_code);
         added.await.doing(|| "cannot mark the transaction")?;
 
         let offset = TxnOffsetCommitRequestPartition::default().with_committed_metadata(Some(text(mark)));
         let topic = TxnOffsetCommitRequestTopic::default().with_name(TopicName(text(topic)));
         let request = TxnOffsetCommitRequest::default()
-            .with_group_id(GroupId(id.0.clone()))
+            .with_group_id(self.group())
             .with_transactional_id(id)
             .with_producer_id(producer)
             .with_producer_epoch(epoch)
@@ -163,7 +163,7 @@ impl Producer {
     pub async fn last_mark(&mut self, topic: &str) -> Result<Option<String>> {
         let asked =
             OffsetFetchRequestTopic::default().with_name(TopicName(text(topic))).with_partition_indexes(vec![0]);
-        let request = OffsetFetchRequest::default().with_group_id(GroupId(self.id().0)).with_topics(Some(vec![asked]));
+        let request = OffsetFetchRequest::default().with_group_id(self.group()).with_topics(Some(vec![asked]));
         let code = |reply: &OffsetFetchResponse| {
             let results = reply.topics.iter().flat_map(|topic| &topic.partitions).map(|result| result.error_code);
             // A deleted topic took its records with it.
@@ -186,7 +186,11 @@ impl Producer {
         code: impl Fn(&R::Response) -> i16,
     ) -> Result<R::Response> {
         let deadline = Instant::now() + self.settings.delivery_timeout.0.min(COORDINATOR_PATIENCE);
-        let (id, mut backoff) = (self.id(), Backoff::default());
+        let id = match kind {
+            Coordinator::Group => self.group().0,
+            Coordinator::Transaction => self.id().0,
+        };
+        let mut backoff = Backoff::default();
         loop {
             let slot = &mut self.session.coordinators[kind as usize];
             let reply = async {
@@ -215,6 +219,11 @@ impl Producer {
 
     fn id(&self) -> TransactionalId {
         TransactionalId(text(self.settings.transactional_id.as_deref().expect("transactions are on")))
+    }
+
+    /// Not the bare id, which may also name a group that reads the topic. The mark would set its offset back to 0.
+    fn group(&self) -> GroupId {
+        GroupId(text(&format!("{}.flumen", self.id().as_str())))
     }
 
     fn identity(&self) -> (ProducerId, i16) {

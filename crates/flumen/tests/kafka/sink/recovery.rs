@@ -123,3 +123,14 @@ async fn a_sink_whose_successor_has_started_can_commit_nothing() {
     commit(&mut *new, 1).await;
     assert_holds(topic, &["1"]);
 }
+
+#[tokio::test]
+async fn a_group_that_is_named_as_the_transactional_id_keeps_its_offset() {
+    let (kafka, topic) = (Kafka::shared(), "namesake");
+    kafka.create_topic(topic, 1);
+    kafka.commit(topic, topic, 0, 7);
+    commit(&mut *open(topic, &Arc::default()).await, 1).await;
+    assert_holds(topic, &["1"]);
+    wait_until("the mark", || kafka.committed("namesake.flumen", topic) == [0]);
+    assert_eq!(kafka.committed(topic, topic), [7]);
+}

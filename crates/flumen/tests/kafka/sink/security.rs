@@ -198,7 +198,8 @@ fn the_documented_acls_suffice_and_a_forbidden_topic_in_a_header_blocks_nothing(
     let options = Kafka::options().secure().set("super.users", "User:ANONYMOUS");
     let kafka = options.set("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer").start();
     ["allowed", "read-only"].into_iter().for_each(|topic| kafka.create_topic(topic, 1));
-    for acls in ["Write --topic allowed --transactional-id id", "Read --topic allowed --topic read-only --group id"] {
+    let read = "Read --topic allowed --topic read-only --group id.flumen";
+    for acls in ["Write --topic allowed --transactional-id id", read] {
         let mut command = flumen_testkit::server();
         command.args(["java", "kafka", "kafka.admin.AclCommand", "--bootstrap-server", &kafka.servers(), "--add"]);
         let output = command.args(["--allow-principal", "User:flume", "--operation"]).args(acls.split(' ')).output();
