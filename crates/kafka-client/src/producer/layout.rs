@@ -1,7 +1,8 @@
 //! How an event becomes a record.
 
-use crate::records::{Shape, put_field, put_varint};
+use crate::records::{Shape, as_bytes, put_field, put_varint};
 use flumen_core::Batch;
+use std::borrow::Cow;
 use std::ops::Range;
 
 const KEY_HEADER: &str = "key";
@@ -69,13 +70,19 @@ impl Layout {
     }
 
     /// Fills in the shape of the event's record, and returns its key.
-    pub(super) fn shape<'a>(&self, batch: &'a Batch, event: usize, now_ms: i64, shape: &mut Shape) -> Option<&'a [u8]> {
+    pub(super) fn shape<'a>(
+        &self,
+        batch: &'a Batch,
+        event: usize,
+        now_ms: i64,
+        shape: &mut Shape,
+    ) -> Option<Cow<'a, [u8]>> {
         let time = self.timestamp_header.as_ref().and_then(|name| batch.header(event, name)?.parse().ok());
         shape.timestamp = time.filter(|&ms| ms >= 0).unwrap_or(now_ms);
 
-        let key = batch.header(event, KEY_HEADER).map(str::as_bytes);
+        let key = batch.header(event, KEY_HEADER).map(as_bytes);
         shape.key.clear();
-        put_field(&mut shape.key, key);
+        put_field(&mut shape.key, key.as_deref());
 
         shape.avro_headers.clear();
         if self.flume_format {
@@ -87,7 +94,7 @@ impl Layout {
         put_varint(&mut shape.headers, mapped().count() as i64);
         for (name, value) in mapped() {
             put_field(&mut shape.headers, Some(name.as_bytes()));
-            put_field(&mut shape.headers, Some(value.as_bytes()));
+            put_field(&mut shape.headers, Some(&as_bytes(value)));
         }
         key
     }

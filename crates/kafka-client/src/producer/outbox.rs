@@ -142,7 +142,7 @@ impl Outbox {
                     count - 1
                 )));
             }
-            _ => named.or(default.map(|partition| partition as usize)).or(key.map(|key| partition_of_key(key, count))),
+            _ => named.or(default.map(|partition| partition as usize)).or(key.map(|key| partition_of_key(&key, count))),
         };
 
         let mut rest = run;

@@ -4,10 +4,12 @@
 
 mod compression;
 mod read;
+mod text;
 mod write;
 
 pub use compression::Compression;
 pub use read::{Record, RecordBatch, batches};
+pub use text::{as_bytes, as_text};
 pub(crate) use write::{Shape, Writer, put_field, put_varint, seal};
 
 /// Where the fields of the header begin.

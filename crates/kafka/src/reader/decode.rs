@@ -177,7 +177,7 @@ impl<'a> Builder<'a> {
 
 fn set<'a>(pairs: &mut Pairs<'a>, name: &'a str, value: &'a [u8]) {
     pairs.retain(|pair| pair.0 != name);
-    pairs.push((name.into(), String::from_utf8_lossy(value)));
+    pairs.push((name.into(), records::as_text(value)));
 }
 
 /// Reads one `AvroFlumeEvent`, and returns its body. Plain text can begin like one, but hardly ends with it.
