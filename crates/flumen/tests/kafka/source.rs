@@ -193,6 +193,45 @@ fn a_pattern_matches_whole_names_and_finds_new_topics_and_partitions() {
 }
 
 #[test]
+fn latest_skips_nothing_of_a_topic_or_partition_that_is_made_later() {
+    let topic = Topic::create("later-1", 1);
+    topic.produce(&["old"]);
+    let config = topic.source("a").without("a1.sources.r1.kafka.topics");
+    let config = consumer(consumer(config, "metadata.max.age.ms", 2000), "auto.offset.reset", "latest");
+    let mut agent = start(&config.set("a1.sources.r1.kafka.topics.regex", r"later-\\d"));
+    topic.wait_until_committed();
+    Topic::create("later-2", 1).produce(&["new topic"]);
+    topic.wait_for_output("a", 1);
+    assert!(agent.terminate().success());
+    topic.kafka.grow_topic(topic.name, 2);
+    topic.kafka.produce(topic.name, [KafkaRecord { partition: 1, ..KafkaRecord::new("new partition") }], &[]);
+    agent.restart();
+    assert_eq!(topic.wait_for_output("a", 2), ["new topic", "new partition"]);
+}
+
+#[test]
+fn keys_and_headers_that_are_not_text_are_copied_to_another_topic_unchanged() {
+    let (from, to) = (Topic::create("binary-from", 1), Topic::create("binary-to", 1));
+    let record = |number: u64| KafkaRecord {
+        key: Some(number.to_be_bytes().into()),
+        headers: vec![("trace".into(), Some(number.to_le_bytes().into()))],
+        ..KafkaRecord::new("value")
+    };
+    from.kafka.produce(from.name, (126..131).map(record), &[]);
+    let config = (from.source("a").without("a1.sinks.k1.sink.").file_channel(&from.path("channel")))
+        .set("a1.sources.r1.setTopicHeader", false)
+        .set("a1.sources.r1.header.trace", "trace")
+        .set("a1.sinks.k1.type", "org.apache.flume.sink.kafka.KafkaSink")
+        .set("a1.sinks.k1.kafka.bootstrap.servers", to.kafka.servers())
+        .set("a1.sinks.k1.kafka.topic", to.name)
+        .set("a1.sinks.k1.header.trace", "trace");
+    let _agent = start(&config);
+    wait_until("the copies", || to.kafka.end_offsets(to.name) == [5]);
+    let parts = |record: KafkaRecord| (record.key, record.headers);
+    assert!(to.kafka.read(to.name).into_iter().map(parts).eq((126..131).map(record).map(parts)));
+}
+
+#[test]
 fn a_record_that_is_no_flume_event_becomes_a_dead_letter() {
     let topic = Topic::create("undecodable", 1);
     topic.produce(&["\0\x04hi", "plain text", "\0\x04ho"]);

@@ -7,7 +7,7 @@ use super::{ConsumerSettings, millis};
 use crate::messages::join_group_request::JoinGroupRequestProtocol;
 use crate::messages::sync_group_request::SyncGroupRequestAssignment;
 use crate::messages::{JoinGroupRequest, JoinGroupResponse, LeaveGroupRequest, SyncGroupRequest};
-use crate::{Client, ResponseError, text};
+use crate::{Client, ResponseError, Topic, text};
 use flumen_core::{Error, Result};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -35,9 +35,8 @@ impl Subscription {
         }
     }
 
-    /// The number of partitions of each of its topics that exists.
-    pub(super) async fn look_up(&self, group: &Group) -> Result<BTreeMap<String, usize>> {
-        let topics = match self {
+    async fn describe(&self, group: &Group) -> Result<BTreeMap<String, Result<Topic, ResponseError>>> {
+        Ok(match self {
             Self::Listed(names) if names.is_empty() => BTreeMap::new(),
             Self::Listed(names) => {
                 let names: Vec<_> = names.iter().map(String::as_str).collect();
@@ -51,9 +50,13 @@ impl Subscription {
                 });
                 all
             }
-        };
+        })
+    }
+
+    /// The number of partitions of each of its topics that exists.
+    pub(super) async fn look_up(&self, group: &Group) -> Result<BTreeMap<String, usize>> {
         let mut counts = BTreeMap::new();
-        for (name, topic) in topics {
+        for (name, topic) in self.describe(group).await? {
             match topic {
                 Ok(topic) => drop(counts.insert(name, topic.leaders.len())),
                 Err(why) => {
@@ -69,6 +72,13 @@ impl Member {
     pub fn new(client: Client, settings: ConsumerSettings, subscription: Subscription) -> Self {
         let group = Group { client, settings, coordinator: Default::default() };
         Self { group: Arc::new(group), subscription, id: String::new() }
+    }
+
+    /// The number of partitions of each of its topics that may exist, or `None` if the brokers do not tell.
+    pub async fn topics(&self) -> Result<BTreeMap<String, Option<usize>>> {
+        let mut topics = self.subscription.describe(&self.group).await?;
+        topics.retain(|_, topic| !matches!(topic, Err(ResponseError::UnknownTopicOrPartition)));
+        Ok(topics.into_iter().map(|(name, topic)| (name, topic.ok().map(|topic| topic.leaders.len()))).collect())
     }
 
     /// Waits for the other members. `None` means "call again", perhaps with a new [`Self::id`].

@@ -17,7 +17,7 @@ use flumen_core::journal::Journal;
 use flumen_core::retry::Backoff;
 use flumen_core::stats::{Metric, Stats};
 use flumen_core::{Doing, Env, Result};
-use flumen_kafka_client::consumer::{Committed, ConsumerSettings, Generation, Member, Partition, Subscription};
+use flumen_kafka_client::consumer::{Committed, ConsumerSettings, Generation, Member, Partition, Reset, Subscription};
 use flumen_kafka_client::{Client, Properties, Servers, ZooKeeper};
 use positions::{Change, Membership, Positions};
 use std::collections::{BTreeMap, BTreeSet};
@@ -110,7 +110,9 @@ impl Reader {
             member.id.clear();
         }
         let (mut next_id, mut receipts) = (BatchId { run: self.env.new_run(), number: 0 }, JoinSet::new());
-        while let Some((generation, cutters)) = stop.run_until_cancelled(self.join(&mut member)).await {
+        let mut has_looked = false;
+        while let Some((generation, cutters)) = stop.run_until_cancelled(self.join(&mut member, &mut has_looked)).await
+        {
             let reading = async {
                 self.flow(cutters, intake, [stop, &generation.ending], &mut next_id, &mut receipts).await;
                 self.settle(&generation, stop).await;
@@ -133,18 +135,22 @@ impl Reader {
         let _ = timeout(PATIENCE, self.journal.sync()).await;
     }
 
-    async fn join(&self, member: &mut Member) -> (Generation, flow::Cutters) {
+    async fn join(&self, member: &mut Member, has_looked: &mut bool) -> (Generation, flow::Cutters) {
         let _joining = self.stats.doing(format!("joining group {}", self.settings.group));
         let mut backoff = Backoff::default();
         loop {
             let tried = async {
+                if !*has_looked {
+                    self.journal.append(Change::Found(member.topics().await?));
+                    *has_looked = true;
+                }
                 let joined = member.join().await;
                 if self.remember(member) {
                     self.journal.sync().await;
                 }
                 let Some(generation) = joined? else { return Ok(None) };
                 let committed = generation.committed().await?;
-                self.take_over_old_offsets(&generation.partitions, &committed).await?;
+                self.find_beginnings(&generation.partitions, &committed).await?;
                 Ok::<_, flumen_core::Error>(Some((generation, committed)))
             };
             match tried.await.doing(|| format!("cannot join group {}", self.settings.group)) {
@@ -165,7 +171,8 @@ impl Reader {
         }
     }
 
-    async fn take_over_old_offsets(
+    /// For the partitions that have no offset. `latest` is meant to skip history, which a new partition does not have.
+    async fn find_beginnings(
         &self,
         partitions: &[Partition],
         committed: &BTreeMap<Partition, Committed>,
@@ -173,6 +180,12 @@ impl Reader {
         let is_new =
             |partition: &&Partition| !committed.contains_key(partition) && !self.journal.state().knows(partition);
         let new: Vec<_> = partitions.iter().filter(is_new).cloned().collect();
+        if matches!(self.settings.reset, None | Some(Reset::Latest)) {
+            for partition in new.iter().filter(|partition| self.journal.state().came_later(partition)) {
+                log::info!(target: self.stats.label(), "{partition} is new, and is read from its start");
+                self.journal.append(Change::Moved { partition: partition.clone(), to: 0 });
+            }
+        }
         let Some(zookeeper) = self.old_offsets.as_ref().filter(|_| !new.is_empty()) else { return Ok(()) };
         let offsets = zookeeper.offsets(&self.env, &self.settings.group, new).await;
         for (partition, to) in offsets.doing(|| "looking for old offsets, as migrateZookeeperOffsets is true")? {

@@ -17,6 +17,8 @@ pub struct Positions {
     pub member: Membership,
     places: BTreeMap<Partition, Place>,
     unconfirmed: BTreeMap<BatchId, Stretch>,
+    /// The partitions that each topic had at the first start that could count them.
+    topics: BTreeMap<String, Option<usize>>,
 }
 
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,6 +66,8 @@ pub enum Change {
         partition: Partition,
         offset: Option<i64>,
     },
+    /// The topics that exist at a start, with their partitions.
+    Found(BTreeMap<String, Option<usize>>),
 }
 
 impl Positions {
@@ -86,6 +90,11 @@ impl Positions {
 
     pub fn knows(&self, partition: &Partition) -> bool {
         self.places.contains_key(partition)
+    }
+
+    /// Whether it was made after the reader had begun, so that none of its records is old.
+    pub fn came_later(&self, partition: &Partition) -> bool {
+        self.topics.get(&partition.topic).is_none_or(|count| count.is_some_and(|it| partition.number as usize >= it))
     }
 
     /// In the order of their offsets.
@@ -126,6 +135,12 @@ impl State for Positions {
     fn apply(&mut self, change: Change) {
         match change {
             Change::Began { group, signature } => *self = Self { group, signature, ..Self::default() },
+            Change::Found(topics) => {
+                for (name, count) in topics {
+                    let first = self.topics.entry(name).or_default();
+                    *first = first.or(count);
+                }
+            }
             Change::Joined(member) => self.member = member,
             Change::Moved { partition, to } => self.places.entry(partition).or_default().next = to,
             Change::Forgotten(partition) => drop(self.places.remove(&partition)),
@@ -190,6 +205,16 @@ mod tests {
         assert_eq!(resume(Some((40, "")), Reset::Latest), (Some(40), i64::MAX));
         assert_eq!(resume(None, Reset::Latest), (Some(130), -1));
         assert_eq!(resume(None, Reset::Earliest), (None, i64::MAX));
+    }
+
+    #[test]
+    fn a_partition_came_later_only_if_a_start_is_known_to_have_lacked_it() {
+        let mut positions = positions();
+        positions.apply(Change::Found([("t".into(), Some(2)), ("forbidden".into(), None)].into()));
+        positions.apply(Change::Found([("t".into(), Some(3))].into()));
+        let asked = [("t", 1), ("t", 2), ("forbidden", 0), ("new", 0)];
+        let found = asked.map(|(topic, number)| positions.came_later(&Partition::new(topic, number)));
+        assert_eq!(found, [false, true, false, true]);
     }
 
     #[test]
