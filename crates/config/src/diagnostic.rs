@@ -1,8 +1,7 @@
 //! A problem in a configuration, and how it is shown.
 
-use flumen_core::settings::Severity;
+use flumen_core::settings::{Problem, Severity};
 use std::fmt::{self, Display, Write};
-use std::path::Path;
 
 /// A file that is no configuration at all can have a key of any length.
 const LONGEST_KEY_SHOWN: usize = 200;
@@ -28,18 +27,21 @@ impl Diagnostic {
         Self { line, severity: Severity::Warning, key: key.into(), message: message.to_string(), fix: fix.to_string() }
     }
 
+    /// `key` is the whole key.
+    pub fn of(line: usize, key: String, Problem { severity, message, fix, .. }: Problem) -> Self {
+        Self { line, severity, key, message, fix }
+    }
+
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
     }
 
-    /// `flume.conf:12: warning: ...`, as compilers write it.
-    pub fn in_file(&self, file: &Path) -> String {
-        let line = if self.line == 0 { String::new() } else { format!(":{}", self.line) };
-        format!("{}{line}: {}", Printable(&file.to_string_lossy()), self.without_place())
-    }
-
-    fn without_place(&self) -> String {
-        let severity = if self.is_error() { "error" } else { "warning" };
+    pub(crate) fn without_place(&self) -> String {
+        let severity = match self.severity {
+            Severity::Note => "note",
+            Severity::Warning => "warning",
+            Severity::Error => "error",
+        };
         let key = if self.key.is_empty() { String::new() } else { format!("{:.LONGEST_KEY_SHOWN$}: ", self.key) };
         let fix = if self.fix.is_empty() { String::new() } else { format!("; {}", self.fix) };
         Printable(&format!("{severity}: {key}{}{fix}", self.message)).to_string()
@@ -55,12 +57,12 @@ impl Display for Diagnostic {
     }
 }
 
-/// Shows text on one line, escaping whatever would steer a terminal or cannot be seen.
+/// Shows text on one line and without secrets, escaping whatever would steer a terminal or cannot be seen.
 pub struct Printable<'a>(pub &'a str);
 
 impl Display for Printable<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.chars().try_for_each(|character| {
+        crate::without_secrets(self.0).chars().try_for_each(|character| {
             let is_unseen = character.is_control()
                 || (character.is_whitespace() && character != ' ')
                 || matches!(character, '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}')

@@ -81,8 +81,10 @@ fn caveats(plan: &Plan, source: Option<&PlannedSource>, sink: Option<(usize, &Pl
     if promise == SinkPromise::AsItsReceiver && has_sibling {
         text += "; batches in doubt may repeat through another sink if this one's receiver stays away";
     }
-    if let Some(unsteady) = source.and_then(PlannedSource::unsteady_interceptor) {
-        text += &format!("; batches under way at a crash may repeat, as {} may treat them differently", unsteady.name);
+    if let Some((source, unsteady)) = source.and_then(|source| Some((source, source.unsteady_interceptor()?))) {
+        let (which, name) =
+            (if source.divides_only_for_letters() { " with a dead letter" } else { "" }, &unsteady.name);
+        text += &format!("; batches{which} under way at a crash may repeat, as {name} may treat them differently");
     }
     text
 }

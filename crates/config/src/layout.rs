@@ -17,6 +17,7 @@ pub struct Layout {
     pub channels: Vec<Part>,
     pub sinks: Vec<Part>,
     pub groups: Vec<Part>,
+    pub filters: Vec<Part>,
 }
 
 /// The names that have a list of components.
@@ -83,10 +84,6 @@ pub fn arrange(entries: &Entries, agent: &str, launch: &Arc<Launch>, found: &mut
     }
 
     let [sources, channels, sinks, groups, filters] = lists;
-    if let Some(filter) = filters.first() {
-        let (key, fix) = (format!("{agent}.configfilters"), "use ${env:NAME} in the values instead");
-        found.push(Diagnostic::error(filter.listed_on, &key, "flumen does not have config filters", fix));
-    }
     if channels.is_empty() {
         found.push(Diagnostic::error(0, &format!("{agent}.channels"), "is required", "list the agent's channels"));
     }
@@ -94,7 +91,7 @@ pub fn arrange(entries: &Entries, agent: &str, launch: &Arc<Launch>, found: &mut
         let fix = format_args!("list them in {agent}.sources and {agent}.sinks");
         found.push(Diagnostic::error(0, "", format_args!("agent {agent} has neither sources nor sinks"), fix));
     }
-    Some(Layout { agent: agent.into(), sources, channels, sinks, groups })
+    Some(Layout { agent: agent.into(), sources, channels, sinks, groups, filters })
 }
 
 fn listed(entries: &Entries, list: &str, launch: &Arc<Launch>, found: &mut Vec<Diagnostic>) -> Vec<Part> {
@@ -133,8 +130,9 @@ fn stray(key: &str, entry: &Entry, agents: &BTreeSet<&str>) -> Diagnostic {
         }
         [owner, kind, ..] if !KINDS.contains(&kind) => match nearest(kind, KINDS) {
             Some(meant) => format!("did you mean {owner}.{meant}?"),
-            None => format!("after {owner} comes one of {}", KINDS[..4].join(", ")),
+            None => format!("after {owner} comes one of {}", KINDS.join(", ")),
         },
+        [owner, kind, below] => format!("keys look like {owner}.{kind}.<name>.{below}"),
         _ => "keys look like <agent>.sinks.<name>.<key>".into(),
     };
     let message = if shown(key).is_empty() { "this line is ignored" } else { "is ignored" };
@@ -159,6 +157,12 @@ pub struct Part {
 impl Part {
     pub fn is_of_type(&mut self, spec: &'static Spec) {
         self.known = Some(spec);
+    }
+
+    /// The key and value of a batch size that has no meaning here, but has in Flume.
+    pub fn unneeded_batch_size(&self) -> Option<(&'static str, u64)> {
+        let keys = self.known?.unneeded.iter().map(|(key, _)| *key).filter(|key| key.ends_with("atchSize"));
+        keys.filter_map(|key| Some((key, self.section.properties.get(key)?.value.parse().ok()?))).next()
     }
 
     pub fn values(&self) -> BTreeMap<String, String> {
@@ -187,18 +191,25 @@ impl Part {
     pub fn diagnostics(mut self, wiring: &[&str]) -> Vec<Diagnostic> {
         if let Some(spec) = self.known {
             let known = [&Vec::from_iter(spec.names()), wiring].concat();
+            let type_name = spec.alias.rsplit('.').next().unwrap_or_default();
             let unread = self.section.properties.iter().filter(|(_, property)| !property.was_read);
             for key in unread.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
                 let fix = did_you_mean(&key, known.iter().copied(), "remove it");
-                self.section.warn(&key, format_args!("is ignored, as {} has no such key", spec.alias), fix);
+                self.section.warn(&key, format_args!("is ignored, as {type_name} has no such key"), fix);
+            }
+            for (name, why) in spec.parts().iter().flat_map(|part| part.unneeded) {
+                for key in self.section.keys_matching(name) {
+                    self.section.note(&key, format_args!("has no meaning here, as {why}"), "");
+                }
             }
         }
         let Section { properties, problems, .. } = self.section;
         let first_line = properties.values().map(|property| property.line).min().unwrap_or(self.listed_on);
-        let diagnostic = |Problem { severity, key, message, fix }| {
-            let line = properties.get(&key).map_or(first_line, |property| property.line);
+        let diagnostic = |problem: Problem| {
+            let key = &problem.key;
+            let line = properties.get(key).map_or(first_line, |property| property.line);
             let key = if key.is_empty() { self.prefix.clone() } else { format!("{}.{key}", self.prefix) };
-            Diagnostic { line, severity, key, message, fix }
+            Diagnostic::of(line, key, problem)
         };
         problems.into_iter().map(diagnostic).collect()
     }

@@ -33,12 +33,35 @@ pub fn parse(bytes: &[u8], diagnostics: &mut Vec<Diagnostic>) -> Entries {
             diagnostics.push(Diagnostic::warning(line, shown(name), message, r"write two, as in \\d"));
         }
         let entry = Entry { value: value.text, line, is_variable: false };
-        if let Some(earlier) = entries.insert(name.into(), entry).filter(|_| !shown(name).is_empty()) {
+        let earlier = entries.insert(name.into(), entry);
+        if let Some(earlier) =
+            earlier.filter(|it| !shown(name).is_empty() && trim(&it.value) != trim(&entries[name].value))
+        {
             let message = format_args!("is also set on line {}, which has no effect", earlier.line);
             diagnostics.push(Diagnostic::warning(line, name, message, "remove one of the two"));
         }
     }
     entries
+}
+
+/// The keys and values of any properties file, or its first error.
+pub fn pairs(bytes: &[u8]) -> Result<BTreeMap<String, String>, Diagnostic> {
+    let mut diagnostics = Vec::new();
+    let pairs = parse(bytes, &mut diagnostics).into_iter().map(|(key, entry)| (key, entry.value)).collect();
+    diagnostics.into_iter().find(Diagnostic::is_error).map_or(Ok(pairs), Err)
+}
+
+/// In ASCII, so that Java reads the same.
+pub fn write(entries: &Entries) -> String {
+    let escape = |text: &str, special: &[u8]| -> String {
+        let unit = |unit: u16| match u8::try_from(unit) {
+            Ok(byte) if special.contains(&byte) => format!("\\{}", char::from(byte)),
+            Ok(byte @ b' '..=b'~') => char::from(byte).into(),
+            _ => format!("\\u{unit:04x}"),
+        };
+        text.encode_utf16().map(unit).collect()
+    };
+    entries.iter().map(|(key, it)| format!("{} = {}\n", escape(key, br"\ =:#!"), escape(&it.value, br"\"))).collect()
 }
 
 /// The key, or nothing if it does not look like one: a stray line may be the rest of a password.
@@ -173,6 +196,13 @@ mod tests {
         let (entries, diagnostics) = read("a.b = 1\na.b = 2");
         assert_eq!(entries, ["2 a.b>2"]);
         assert!(diagnostics[0].starts_with("line 2: warning: a.b: is also set on line 1"));
+        assert_eq!(read("a.b = 1\na.b = 1 ").1, [""; 0]);
+    }
+
+    #[test]
+    fn what_is_written_reads_back() {
+        let text = r"\#a\ b\:c = é😀\\d\n=${x}";
+        assert_eq!(read(write(&parse(text.as_bytes(), &mut Vec::new()))), read(text));
     }
 
     #[test]

@@ -1,18 +1,19 @@
 //! The reference page, made from the declarations of the settings.
 
-use crate::{groups, selectors};
+use crate::{filters, groups, selectors};
 use flumen_core::component::Catalog;
 use flumen_core::settings::{Key, Spec};
 
 /// Every type and key, in Markdown.
 pub fn reference(catalog: &Catalog) -> String {
-    let chapters: [(&str, &str, Vec<&Spec>); 6] = [
+    let chapters: [(&str, &str, Vec<&Spec>); 7] = [
         ("source", "sources", catalog.sources.iter().map(|known| known.spec).collect()),
         ("interceptor", "sources.<source>.interceptors", catalog.interceptors.iter().map(|known| known.spec).collect()),
         ("selector", "sources", selectors::SPECS.into()),
         ("channel", "channels", catalog.channels.iter().map(|known| known.spec).collect()),
         ("sink", "sinks", catalog.sinks.iter().map(|known| known.spec).collect()),
         ("processor", "sinkgroups", groups::SPECS.into()),
+        ("filter", "configfilters", filters::specs()),
     ];
     let mut contents = String::from("| Kind | Keys go under | Types |\n|---|---|---|\n");
     let mut body = String::new();

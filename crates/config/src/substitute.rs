@@ -112,6 +112,9 @@ impl Expander<'_> {
     }
 
     fn report_unset(&mut self, key: &str, name: &str) {
+        if crate::filters::reference(name).is_some() {
+            return;
+        }
         let lower_key = key.to_ascii_lowercase();
         let is_secret =
             ["password", "secret", "token", "jaas", "credential"].iter().any(|word| lower_key.contains(word));
@@ -178,7 +181,7 @@ mod tests {
     /// The value of `a.x`, and all diagnostics.
     fn expand(text: &str, properties: &[(&str, &str)]) -> (String, String) {
         let map = |pairs: &[(&str, &str)]| pairs.iter().map(|&(name, value)| (name.into(), value.into())).collect();
-        let launch = Launch { variables: map(&[("DIR", "/logs")]), properties: map(properties), conf_dir: None };
+        let launch = Launch { variables: map(&[("DIR", "/logs")]), properties: map(properties), ..Launch::default() };
         let mut diagnostics = Vec::new();
         let mut entries = crate::properties::parse(text.as_bytes(), &mut diagnostics);
         expand_all(&mut entries, &launch, &mut diagnostics);

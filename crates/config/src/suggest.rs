@@ -11,6 +11,10 @@ const MIX_UPS: &[(&str, &str)] = &[
     ("hostname", "bind"),
     ("hdfs.path", "sink.directory"),
     ("sink.directory", "hdfs.path"),
+    ("metadata.broker.list", "kafka.bootstrap.servers"),
+    ("custom.topic.name", "kafka.topic"),
+    ("auto.offset.reset", "kafka.consumer.*"),
+    ("charset.default", "inputCharset"),
     ("hdfs.appendTimeout", "hdfs.callTimeout"),
     ("hdfs.replication", "hdfs.minBlockReplicas"),
 ];
@@ -22,11 +26,24 @@ pub fn did_you_mean<'a>(written: &str, known: impl IntoIterator<Item = &'a str>,
 
 /// One name, or two that are equally near. Among more, any choice would be a guess.
 pub fn nearest<'a>(written: &str, known: impl IntoIterator<Item = &'a str>) -> Option<String> {
-    let others = known.into_iter().filter(|name| *name != written);
-    let ranked: BTreeSet<_> = others.filter_map(|name| Some((rank(written, name)?, name))).collect();
+    let others: Vec<_> = known.into_iter().filter(|name| *name != written).collect();
+    if let Some(meant) = others.iter().find_map(|name| with_whole_prefix(written, name)) {
+        return Some(meant);
+    }
+    let ranked: BTreeSet<_> = others.into_iter().filter_map(|name| Some((rank(written, name)?, name))).collect();
     let best = ranked.first()?.0;
     let names: Vec<_> = ranked.iter().take_while(|(rank, _)| *rank == best).map(|(_, name)| *name).collect();
     (names.len() <= 2).then(|| names.join(" or "))
+}
+
+/// For `producer.acks` and `kafka.producer.*`, it is `kafka.producer.acks`.
+fn with_whole_prefix(written: &str, name: &str) -> Option<String> {
+    let prefix = name.strip_suffix(".*")?;
+    let below = match MIX_UPS.contains(&(written, name)) {
+        true => written,
+        false => written.strip_prefix(prefix.rsplit_once('.')?.1)?.strip_prefix('.')?,
+    };
+    Some(format!("{prefix}.{below}"))
 }
 
 /// Lower is nearer. A slip in the whole name comes before one in its last part under another prefix.

@@ -1,5 +1,6 @@
 //! Finds the type that a component names, and tells a slip from a type of Flume's that flumen does not have.
 
+use crate::lacking;
 use crate::layout::Part;
 use crate::suggest::did_you_mean;
 use flumen_core::component::Type;
@@ -9,64 +10,15 @@ use std::sync::Arc;
 /// A kind of thing that has types.
 pub struct Family {
     pub word: &'static str,
-    /// Flume 1.11's aliases. Its other types are named by a class under `org.apache.flume`.
-    pub flume_aliases: &'static [&'static str],
 }
 
-pub const SOURCES: Family = Family {
-    word: "source",
-    flume_aliases: &[
-        "avro",
-        "exec",
-        "http",
-        "jms",
-        "multiport_syslogtcp",
-        "netcat",
-        "netcatudp",
-        "seq",
-        "spooldir",
-        "syslogtcp",
-        "syslogudp",
-        "taildir",
-        "thrift",
-    ],
-};
-pub const INTERCEPTORS: Family = Family {
-    word: "interceptor",
-    flume_aliases: &[
-        "host",
-        "regex_extractor",
-        "regex_filter",
-        "remove_header",
-        "search_replace",
-        "static",
-        "timestamp",
-    ],
-};
-pub const CHANNELS: Family = Family { word: "channel", flume_aliases: &["file", "jdbc", "memory", "spillablememory"] };
-pub const SINKS: Family = Family {
-    word: "sink",
-    flume_aliases: &[
-        "asynchbase",
-        "avro",
-        "elasticsearch",
-        "file_roll",
-        "hbase",
-        "hbase2",
-        "hdfs",
-        "hive",
-        "http",
-        "irc",
-        "logger",
-        "morphline_solr",
-        "null",
-        "thrift",
-    ],
-};
-pub const SELECTORS: Family =
-    Family { word: "selector", flume_aliases: &["load_balancing", "multiplexing", "replicating"] };
-pub const PROCESSORS: Family =
-    Family { word: "sink processor", flume_aliases: &["default", "failover", "load_balance"] };
+pub const SOURCES: Family = Family { word: "source" };
+pub const INTERCEPTORS: Family = Family { word: "interceptor" };
+pub const CHANNELS: Family = Family { word: "channel" };
+pub const SINKS: Family = Family { word: "sink" };
+pub const SELECTORS: Family = Family { word: "selector" };
+pub const PROCESSORS: Family = Family { word: "sink processor" };
+pub const FILTERS: Family = Family { word: "config filter" };
 
 impl Family {
     /// Reads a component as the type that it names: that type's alias, and its settings.
@@ -98,22 +50,28 @@ impl Family {
 
     fn explain(&self, value: &str, specs: &[&Spec]) -> (String, String) {
         let word = self.word;
-        let choice = format!("it has {}", aliases(specs).join(", "));
+        let choice = format!("flumen has {}", aliases(specs).join(", "));
         let unknown = format!("{value:.200} is no type of {word}");
-        let mut classes = specs.iter().flat_map(|spec| spec.classes);
+        let mut classes =
+            specs.iter().flat_map(|spec| spec.classes.iter().chain([&spec.alias])).filter(|it| it.contains('.'));
+        let last_part = |class: &str| class.rsplit('.').next().map(|name| name.replace("$Builder", ""));
+        let own_classes: Vec<_> =
+            classes.clone().copied().filter(|class| last_part(class) == last_part(value)).collect();
         if value.contains('#') {
             (unknown, "a comment needs a line of its own".into())
         } else if value.starts_with(['"', '\'']) {
             (unknown, "remove the quotes".into())
         } else if let Some(class) = classes.find(|class| class.eq_ignore_ascii_case(value)) {
             (unknown, format!("did you mean {class}?"))
-        } else if value.starts_with("org.apache.flume.") || self.flume_aliases.contains(&&*value.to_ascii_lowercase()) {
-            (format!("flumen does not have Flume's {word} {value:.200}"), choice)
+        } else if let Some(it) = lacking::find(word, value) {
+            (format!("flumen does not have Flume's {} {word}", it.title), it.instead.into())
+        } else if value.starts_with("org.apache.flume.") && !own_classes.is_empty() {
+            (unknown, format!("did you mean {}?", own_classes.join(" or ")))
         } else if value.contains('.') {
-            (format!("flumen cannot load a Java class such as {value:.200}"), choice)
+            let fix = lacking::instead_of_class(word).unwrap_or(choice);
+            (format!("flumen cannot load the Java class {value:.200}"), fix)
         } else {
-            let known = aliases(specs).into_iter().chain(self.flume_aliases.iter().copied());
-            (unknown, did_you_mean(value, known, format_args!("flumen has {}", aliases(specs).join(", "))))
+            (unknown, did_you_mean(value, aliases(specs), choice))
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::layout::{Layout, Part};
 use crate::suggest::did_you_mean;
-use crate::{Diagnostic, claims, groups, interceptors, loops, selectors, types};
+use crate::{Diagnostic, claims, groups, interceptors, logins, loops, selectors, types};
 use flumen_core::component::{Catalog, Describe};
 use flumen_core::plan::{Plan, PlannedChannel, PlannedSink, PlannedSource, Route};
 use flumen_core::settings::{Section, Setting, Words};
@@ -12,6 +12,7 @@ pub fn connect(mut layout: Layout, catalog: &Catalog, diagnostics: &mut Vec<Diag
     let mut channels = Channels::read(&mut layout, catalog);
     let sources: Vec<_> =
         layout.sources.iter_mut().map(|part| source(part, catalog, &mut channels, diagnostics)).collect();
+    logins::share(&mut layout.sinks);
     let sinks: Vec<_> = layout.sinks.iter_mut().map(|part| sink(part, catalog, &mut channels)).collect();
     let groups = groups::read(&mut layout, &sinks);
     // A source or sink with a slip in its wiring would make its channel look unused as well.
@@ -30,9 +31,9 @@ pub fn connect(mut layout: Layout, catalog: &Catalog, diagnostics: &mut Vec<Diag
     claims::report_collisions(parts.zip(claims.map(Option::unwrap_or_default)));
 
     for (parts, wiring) in [
-        (layout.sources, &["type", "channels", "interceptors", "selector.type", "selector.optional"][..]),
-        (layout.channels, &["type"]),
-        (layout.sinks, &["type", "channel"]),
+        (layout.sources, &["channels", "interceptors", "selector.type", "selector.optional"][..]),
+        (layout.channels, &[]),
+        (layout.sinks, &["channel"]),
         (layout.groups, &["sinks", "processor.type"]),
     ] {
         diagnostics.extend(parts.into_iter().flat_map(|part| part.diagnostics(wiring)));
@@ -56,13 +57,13 @@ fn source(
     if part.section.properties.is_empty() {
         return None;
     }
-    let interceptors = interceptors::read(part, catalog, diagnostics);
+    let interceptors = interceptors::read(part, read.as_ref().map(|read| read.0), catalog, diagnostics);
     let fed = channels.fed_by(&mut part.section);
     let fed: Vec<_> = fed.into_iter().map(|channel| (channels.all[channel].name.clone(), channel)).collect();
     let (selector, Route { required, optional }) = selectors::read(part, &fed)?;
     let ((type_name, settings), interceptors) = read.zip(interceptors)?;
     for &channel in required.iter().chain(&optional) {
-        channels.compare_batch_size(channel, &*settings, &mut part.section);
+        channels.compare_batch_size(channel, &*settings, part);
     }
     let (name, properties) = (part.name.clone(), part.values());
     Some(PlannedSource { name, type_name, settings, required, optional, interceptors, selector, properties })
@@ -75,7 +76,7 @@ fn sink(part: &mut Part, catalog: &Catalog, channels: &mut Channels) -> Option<P
     }
     let channel = channels.drained_by(&mut part.section);
     let ((type_name, settings), channel) = read.zip(channel)?;
-    channels.compare_batch_size(channel, &*settings, &mut part.section);
+    channels.compare_batch_size(channel, &*settings, part);
     Some(PlannedSink { name: part.name.clone(), type_name, settings, channel })
 }
 
@@ -147,15 +148,15 @@ impl Channels {
         None
     }
 
-    fn compare_batch_size(&self, channel: usize, component: &dyn Describe, section: &mut Section) {
+    fn compare_batch_size(&self, channel: usize, component: &dyn Describe, part: &mut Part) {
         if let Some(PlannedChannel { name, settings, .. }) = &self.all[channel].planned
-            && let Some((key, size)) = component.batch_size()
-            && section.is_set(key)
+            && let Some((key, size)) = component.batch_size().or_else(|| part.unneeded_batch_size())
+            && part.section.is_set(key)
             && size > settings.transaction_capacity()
         {
             let capacity = settings.transaction_capacity();
             let message = format_args!("is above {name}'s transactionCapacity of {capacity}, which Flume refuses");
-            section.warn(key, message, "flumen runs it, but lower the one or raise the other");
+            part.section.warn(key, message, "flumen runs it, but lower the one or raise the other");
         }
     }
 

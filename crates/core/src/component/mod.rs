@@ -2,12 +2,14 @@
 
 mod channel;
 mod interceptor;
+mod progress;
 mod sink;
 mod source;
 mod trial;
 
 pub use channel::{Backlog, Channel, ChannelSettings, Lender, Loan, Offer, Receipt, Receipts, Ticket};
 pub use interceptor::{Interceptor, InterceptorSettings, OnError, Parts, Reason, Rejects, Traits};
+pub use progress::Progress;
 pub use sink::{Checkpoint, Delivery, Note, NoteChange, Notebook, Pace, SetAside, Sink, SinkPromise, SinkSettings};
 pub use source::{Acknowledge, DeadLetters, Intake, Source, SourcePromise, SourceSettings, Stop, until};
 pub use trial::Trial;
@@ -33,12 +35,29 @@ pub struct Context {
 /// What the command line says besides the configuration file.
 #[derive(Clone, Debug, Default)]
 pub struct Launch {
-    /// `-c`, where Hadoop's site files may be.
+    /// `-c`, or else `FLUME_CONF_DIR`. Hadoop's site files may be there.
     pub conf_dir: Option<PathBuf>,
     /// `-Dname=value`.
     pub properties: BTreeMap<String, String>,
-    /// The environment variables.
+    /// The environment variables, with those that `flume-env.sh` sets, such as `JAVA_HOME`.
     pub variables: BTreeMap<String, String>,
+    /// `FLUME_HOME`, or else the folder above the `bin/flume-ng` that was called.
+    pub flume_home: Option<PathBuf>,
+    /// The entries of `-C`, then those of `FLUME_CLASSPATH`. One may end in `*`.
+    pub class_path: Vec<PathBuf>,
+    /// `--plugins-path`, or else `plugins.d` in Flume's home. They need not exist.
+    pub plugin_dirs: Vec<PathBuf>,
+    /// The options for a JVM in `JAVA_OPTS`, `FLUME_JAVA_OPTS` and on the command line, except `-D`.
+    pub jvm_options: Vec<String>,
+}
+
+impl Launch {
+    /// A file that Flume would find on its class path. Jars are not searched.
+    pub fn resource(&self, name: &str) -> crate::Result<PathBuf> {
+        let mut paths = self.conf_dir.iter().chain(&self.class_path).map(|it| it.join(name.trim_start_matches('/')));
+        let missing = || crate::Error::retry(format_args!("{name} is neither in the -c folder nor in a folder of -C"));
+        paths.find(|path| path.is_file()).ok_or_else(missing)
+    }
 }
 
 /// What `check` needs to know of any component. None of it may contact anything.

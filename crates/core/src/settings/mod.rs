@@ -36,7 +36,7 @@ pub struct Spec {
     pub classes: &'static [&'static str],
     pub doc: &'static str,
     pub keys: &'static [Key],
-    /// Keys that Flume obeys and that have no meaning here, each with the reason. They draw no warning.
+    /// Keys that Flume obeys and that have no meaning here, each with the reason. They draw a note from `check`.
     pub unneeded: &'static [(&'static str, &'static str)],
     /// Keys that Flume obeys and we cannot, each with what is lacking. Setting one is an error, unless to `false`.
     pub unsupported: &'static [(&'static str, &'static str)],

@@ -34,6 +34,8 @@ pub struct Problem {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
+    /// Nothing is wrong.
+    Note,
     Warning,
     Error,
 }
@@ -89,6 +91,10 @@ impl Section {
 
     pub fn warn(&mut self, key: &str, message: impl ToString, fix: impl ToString) {
         self.report(Severity::Warning, key, message, fix);
+    }
+
+    pub fn note(&mut self, key: &str, message: impl ToString, fix: impl ToString) {
+        self.report(Severity::Note, key, message, fix);
     }
 
     fn report(&mut self, severity: Severity, key: &str, message: impl ToString, fix: impl ToString) {

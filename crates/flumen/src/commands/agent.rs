@@ -5,7 +5,6 @@ use crate::{monitoring, running};
 use flumen_agent::{Agent, Options};
 use flumen_core::{Doing, Env, Result};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use std::ffi::OsString;
 use std::process::ExitCode;
 use std::time::Duration;
 use tokio::signal::unix::{SignalKind, signal};
@@ -25,17 +24,14 @@ pub struct Args {
     #[arg(long, value_name = "SECONDS", default_value_t = 15)]
     drain_timeout: u32,
 
-    // Flume's, with no meaning here.
-    #[arg(short = 'C', long = "classpath", hide = true)]
-    _class_path: Vec<OsString>,
-    #[arg(long = "plugins-path", hide = true)]
-    _plugins_path: Vec<OsString>,
-    #[arg(long = "no-reload-conf", hide = true)]
-    _no_reload: bool,
+    /// Flume's, which means something only beside -z
+    #[arg(short = 'p', long = "zkBasePath", hide = true)]
+    _zookeeper_path: Option<String>,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    block_on(run_until_signal(&args)).map(|()| ExitCode::SUCCESS)
+    let configured = args.agent.load_and_back_up()?;
+    block_on(run_until_signal(&args, configured)).map(|()| ExitCode::SUCCESS)
 }
 
 /// Runs work that starts an agent.
@@ -54,7 +50,7 @@ pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     result
 }
 
-async fn run_until_signal(args: &Args) -> Result<()> {
+async fn run_until_signal(args: &Args, configured: Configured) -> Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     // A closed terminal, or a log rotator's habit, must not end the agent.
@@ -72,7 +68,7 @@ async fn run_until_signal(args: &Args) -> Result<()> {
         tokio::time::sleep(drain_timeout + CLOSING_TIME).await;
     };
     tokio::select! {
-        result = serve(args.agent.load()?, &stop, drain_timeout) => result,
+        result = serve(configured, &stop, drain_timeout) => result,
         () = overdue => {
             log::warn!("gave up waiting for the agent to stop; the next start recovers what is unfinished");
             Ok(())

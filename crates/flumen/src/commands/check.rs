@@ -1,35 +1,56 @@
 //! `flumen check`
 
 use crate::configuration::FileArgs;
-use flumen_config::{Diagnostic, Flow, Printable};
-use flumen_core::Result;
+use crate::launch;
+use flumen_config::{Commands, Configuration, Diagnostic, Flow, Printable};
 use flumen_core::plan::Plan;
+use flumen_core::settings::Severity;
+use flumen_core::{Error, Result};
 use std::collections::BTreeSet;
 use std::io::{self, Write};
-use std::path::Path;
 use std::process::ExitCode;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The agent to check [default: all in the file]
-    #[arg(short, long, value_name = "AGENT")]
-    name: Option<String>,
     #[command(flatten)]
     file: FileArgs,
     /// Exit with 1 on warnings too
     #[arg(long)]
     strict: bool,
+    /// Source flume-env.sh, fetch URLs and run external config filters, as `agent` does. --connect implies it
+    #[arg(long)]
+    resolve: bool,
+    #[command(flatten)]
+    connect: super::connect::Args,
+}
+
+impl Args {
+    pub fn resolves(&self) -> bool {
+        self.resolve || self.connect.connect
+    }
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let (text, launch, catalog) = (args.file.read()?, args.file.launch(), flumen_components::catalog());
-    let agents = args.name.map_or_else(|| flumen_config::agents(&text), |name| vec![name]);
+    let (mut options, launch) = (args.file.options()?, launch::get());
+    if !args.resolves() {
+        if let Some(url) = options.places.iter().find(|place| place.is_url()) {
+            return Err(Error::retry(format_args!("check contacts nothing by itself; --resolve lets it fetch {url}")));
+        }
+        if let Some(script) = launch::script(launch.conf_dir.as_deref()) {
+            let message = format_args!("{} is not sourced, so what it sets is missing here", script.display());
+            let problem = Diagnostic::warning(0, "", message, "--resolve sources it");
+            options.problems.push(Diagnostic { severity: Severity::Note, ..problem });
+        }
+    }
+    let configuration = options.read()?;
+    let (agents, commands) =
+        (options.agents(&configuration), if args.resolves() { Commands::Run } else { Commands::Skip });
 
     // A set, since a stray line is reported for each agent.
     let mut diagnostics = BTreeSet::new();
     let mut plans = Vec::new();
     for agent in &agents {
-        let loaded = flumen_config::load(&text, agent, &catalog, &launch);
+        let loaded = configuration.load(agent, crate::catalog(), &launch, commands);
         diagnostics.extend(loaded.diagnostics);
         plans.extend(loaded.plan);
     }
@@ -38,32 +59,51 @@ pub fn run(args: Args) -> Result<ExitCode> {
         diagnostics.insert(Diagnostic::error(0, "", "there is no agent", fix));
     }
 
-    match print(&args.file.conf_file, &diagnostics, &plans) {
+    let report = Report { of_options: &options.problems, configuration: &configuration, diagnostics };
+    match report.print(&plans) {
         // A reader such as `head` has seen enough.
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
         printed => printed?,
     }
-    let has_failed = diagnostics.iter().any(|diagnostic| args.strict || diagnostic.is_error());
-    Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    let has_connected = super::connect::run(&args.connect, &plans, &launch)?;
+    let has_failed = report.count(Severity::Error) > 0 || (args.strict && report.count(Severity::Warning) > 0);
+    Ok(if has_failed || !has_connected { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
-fn print(file: &Path, diagnostics: &BTreeSet<Diagnostic>, plans: &[Plan]) -> io::Result<()> {
-    let mut out = io::stdout().lock();
-    for diagnostic in diagnostics {
-        writeln!(out, "{}", diagnostic.in_file(file))?;
+struct Report<'a> {
+    of_options: &'a [Diagnostic],
+    configuration: &'a Configuration,
+    diagnostics: BTreeSet<Diagnostic>,
+}
+
+impl Report<'_> {
+    fn count(&self, severity: Severity) -> usize {
+        self.of_options.iter().chain(&self.diagnostics).filter(|it| it.severity == severity).count()
     }
-    for plan in plans {
-        writeln!(out, "agent {}", Printable(&plan.agent))?;
-        for source in &plan.sources {
-            for step in flumen_config::steps(plan, source) {
-                writeln!(out, "  {}: {}", Printable(&source.name), Printable(&step))?;
+
+    fn print(&self, plans: &[Plan]) -> io::Result<()> {
+        let mut out = io::stdout().lock();
+        for problem in self.of_options {
+            writeln!(out, "{problem}")?;
+        }
+        for diagnostic in &self.diagnostics {
+            writeln!(out, "{}", self.configuration.show(diagnostic))?;
+        }
+        for plan in plans {
+            writeln!(out, "agent {}", Printable(&plan.agent))?;
+            for source in &plan.sources {
+                for step in flumen_config::steps(plan, source) {
+                    writeln!(out, "  {}: {}", Printable(&source.name), Printable(&step))?;
+                }
+            }
+            for Flow { route, promise } in flumen_config::flows(plan) {
+                writeln!(out, "  {}\n    promise: {}", Printable(&route), Printable(&promise))?;
             }
         }
-        for Flow { route, promise } in flumen_config::flows(plan) {
-            writeln!(out, "  {}\n    promise: {}", Printable(&route), Printable(&promise))?;
-        }
+        let counted = |severity, word| match self.count(severity) {
+            1 => format!("1 {word}"),
+            count => format!("{count} {word}s"),
+        };
+        writeln!(out, "{}, {}", counted(Severity::Error, "error"), counted(Severity::Warning, "warning"))
     }
-    let errors = diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).count();
-    let counted = |count, word| format!("{count} {word}{}", if count == 1 { "" } else { "s" });
-    writeln!(out, "{}, {}", counted(errors, "error"), counted(diagnostics.len() - errors, "warning"))
 }

@@ -4,7 +4,7 @@ use super::{channel, drain};
 use crate::configuration::Configured;
 use flumen_core::component::SinkSettings;
 use flumen_core::plan::{Plan, PlannedSink};
-use flumen_core::settings::{Section, Severity};
+use flumen_core::settings::Section;
 use flumen_core::{Env, Error, Result};
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -46,7 +46,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if report.batches_in_doubt > 0 {
         log::warn!("{} batches may have reached the next tier already, and may repeat", report.batches_in_doubt);
     }
-    let sink = PlannedSink { name: SINK.into(), type_name: AVRO, settings: args.sink(&configured)?, channel: 0 };
+    let sink = PlannedSink { name: SINK.into(), type_name: AVRO, settings: args.sink()?, channel: 0 };
     let agent = configured.plan.agent.clone();
     let plan = Plan { agent, channels: vec![planned.clone()], sinks: vec![sink], ..Plan::default() };
     let (success, configured) = (format!("has exported channel {}", planned.name), Configured { plan, ..configured });
@@ -55,19 +55,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 impl Args {
-    fn sink(&self, configured: &Configured) -> Result<Arc<dyn SinkSettings>> {
+    fn sink(&self) -> Result<Arc<dyn SinkSettings>> {
         let (port, set) = (self.port.to_string(), self.set.iter().map(|it| it.split_once('=').unwrap_or((it, ""))));
         let mut section = Section::of(set.chain([("hostname", &*self.host), ("port", &*port)]));
-        section.launch = configured.launch.clone();
-        let avro = flumen_components::catalog().sinks.into_iter().find(|it| it.spec.alias == AVRO);
-        let settings = (avro.expect("the catalog has it").read)(&mut section);
-        if let Some((key, _)) = section.properties.iter().find(|(_, it)| settings.is_some() && !it.was_read) {
-            return Err(Error::retry(format_args!("--set {key}: the avro sink has no such key")));
+        let settings = super::sink_of(AVRO, &mut section, "--set ")?;
+        match section.properties.iter().find(|(_, it)| !it.was_read) {
+            Some((key, _)) => Err(Error::retry(format_args!("--set {key}: the avro sink has no such key"))),
+            None => Ok(settings),
         }
-        for problem in &section.problems {
-            let level = if problem.severity == Severity::Error { log::Level::Error } else { log::Level::Warn };
-            log::log!(level, "--set {}: {}", problem.key, problem.message);
-        }
-        settings.ok_or_else(|| Error::retry("the sink's settings have errors"))
     }
 }

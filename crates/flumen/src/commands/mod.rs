@@ -1,6 +1,7 @@
 //! One file for each command.
 
 mod agent;
+mod avro_client;
 mod channel;
 mod check;
 mod connect;
@@ -11,15 +12,19 @@ mod export;
 mod keygen;
 mod test;
 
-use flumen_core::component::{Context, Launch};
+pub use agent::block_on;
+
+use flumen_config::Diagnostic;
+use flumen_core::component::{Context, Launch, SinkSettings};
 use flumen_core::plan::{Plan, PlannedSource};
+use flumen_core::settings::Section;
 use flumen_core::stats::{Role, Stats};
 use flumen_core::{Batch, Env, Error, Result};
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::io::{self, Write};
-use std::sync::Arc;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -42,9 +47,27 @@ pub enum Command {
     Keygen(keygen::Args),
     /// Copy standard input to standard output, with each encrypted value decrypted
     Decrypt(decrypt::Args),
+    /// Send each line of standard input, a file or a folder to an avro source
+    AvroClient(avro_client::Args),
+    /// Show flumen's version, and the version of Flume that it stands in for
+    Version,
+    #[command(hide = true)]
+    Tool {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        _arguments: Vec<std::ffi::OsString>,
+    },
 }
 
 impl Command {
+    /// Whether `flume-env.sh` is sourced for it.
+    pub fn may_run_scripts(&self) -> bool {
+        match self {
+            Self::Check(args) => args.resolves(),
+            Self::Keygen(_) | Self::Decrypt(_) | Self::Version | Self::Tool { .. } => false,
+            _ => true,
+        }
+    }
+
     /// An error is logged, and makes the exit code 1.
     pub fn run(self) -> Result<ExitCode> {
         match self {
@@ -56,6 +79,14 @@ impl Command {
             Self::Deadletter(action) => deadletter::run(action),
             Self::Keygen(args) => keygen::run(args),
             Self::Decrypt(args) => decrypt::run(args),
+            Self::AvroClient(args) => avro_client::run(args),
+            Self::Version => {
+                println!("flumen {}\nCompatible with Flume 1.11.0", env!("CARGO_PKG_VERSION"));
+                Ok(ExitCode::SUCCESS)
+            }
+            Self::Tool { .. } => {
+                Err(Error::retry("flumen does not have Flume's tools; `flumen channel verify` checks a file channel"))
+            }
         }
     }
 }
@@ -64,6 +95,18 @@ impl Command {
 fn lacking(plan: &Plan, kind: &str, name: Option<&String>) -> Error {
     let name = name.map(|name| format!(" named {name}")).unwrap_or_default();
     Error::retry(format_args!("agent {} has no {kind}{name}", plan.agent))
+}
+
+/// A sink that options describe. Its problems are logged, with `label` before each key.
+fn sink_of(alias: &str, section: &mut Section, label: &str) -> Result<Arc<dyn SinkSettings>> {
+    section.launch = crate::launch::get();
+    let known = crate::catalog().sinks.iter().rfind(|it| it.spec.alias == alias).expect("the catalog has it");
+    let settings = (known.read)(section);
+    for problem in std::mem::take(&mut section.problems) {
+        let problem = Diagnostic::of(0, format!("{label}{}", problem.key), problem);
+        crate::configuration::log_problem(&problem, &problem.to_string());
+    }
+    settings.ok_or_else(|| Error::retry("the sink's settings have errors"))
 }
 
 /// For interceptors that run without their source. They keep no state.

@@ -14,9 +14,6 @@ use std::process::ExitCode;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The agent's name [default: the file's only agent]
-    #[arg(short, long, value_name = "AGENT")]
-    name: Option<String>,
     #[command(flatten)]
     file: FileArgs,
     /// The source whose interceptors and selector are tried
@@ -38,10 +35,12 @@ fn header(text: &str) -> Result<(String, String), &'static str> {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let plan = args.file.load(args.name.as_deref())?;
+    let options = args.file.options()?;
+    let plan = options.plan(&options.read()?)?;
     let source = plan.sources.iter().find(|source| source.name == args.source);
     let source = source.ok_or_else(|| super::lacking(&plan, "source", Some(&args.source)))?;
-    let chain = Chain::start(&source.interceptors, &super::dry_context(source, args.file.launch()))?;
+    let chain = Chain::start(&source.interceptors, &super::dry_context(source, crate::launch::get()))?;
+    chain.initialize()?;
     let (router, headers) = (Router::new(source), Headers::from_iter(args.headers));
 
     let mut input = BufReader::with_capacity(BATCH_TARGET_BYTES, io::stdin().lock());
@@ -51,7 +50,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
         let batch = Batch::from_bodies(bodies.doing(|| "cannot read standard input")?);
         let is_last = args.whole || batch.is_empty();
         for step in chain.walk(batch.with_shared_headers(headers.clone())) {
-            let Step::Part(part, rejected) = step else { continue };
+            let (part, rejected) = match step {
+                Step::Part(part, rejected) => (part, rejected),
+                Step::Pause(_) => continue,
+                Step::Failed(error) => return Err(error),
+            };
             for (events, route) in router.route(&part, turn).0 {
                 match args.raw {
                     true if *route == Route::default() => {}
@@ -67,6 +70,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         }
         out.flush()?;
         if is_last {
+            chain.close();
             return Ok(ExitCode::SUCCESS);
         }
     }

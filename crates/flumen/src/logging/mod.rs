@@ -32,8 +32,9 @@ enum Format {
 }
 
 impl LogArgs {
-    pub fn install(self) {
-        let logger = Logger { format: self.log_format, repeats: Mutex::default(), output: Output::start() };
+    /// The lines of `own_crates` are treated as flumen's, and not as a library's.
+    pub fn install(self, own_crates: Vec<&'static str>) {
+        let logger = Logger { format: self.log_format, own_crates, repeats: Mutex::default(), output: Output::start() };
         let logger: &Logger = Box::leak(Box::new(logger));
         log::set_logger(logger).expect("the log is installed once");
         log::set_max_level(self.log_level.to_level_filter());
@@ -52,6 +53,7 @@ impl LogArgs {
 
 struct Logger {
     format: Format,
+    own_crates: Vec<&'static str>,
     repeats: Mutex<Repeats>,
     output: Output,
 }
@@ -63,7 +65,8 @@ impl log::Log for Logger {
 
     fn log(&self, record: &Record) {
         let module = record.module_path().unwrap_or_default();
-        let is_ours = module.starts_with("flumen");
+        let is_ours =
+            module.starts_with("flumen") || module.split("::").next().is_some_and(|it| self.own_crates.contains(&it));
         // What fails in a library comes back as an error, and is logged in our own words.
         if !is_ours && log::max_level() < LevelFilter::Debug {
             return;
@@ -75,6 +78,8 @@ impl log::Log for Logger {
             return output::write_now(&self.format.render(Timestamp::now(), &line, 0));
         }
         if line.message.len() > LONGEST_MESSAGE {
+            // A secret that is cut would not be recognised later.
+            line.message = flumen_config::without_secrets(&line.message).into_owned();
             line.message = format!("{}...", &line.message[..line.message.floor_char_boundary(LONGEST_MESSAGE)]);
         }
         self.write_chosen(|repeats| repeats.add(line, Instant::now()));

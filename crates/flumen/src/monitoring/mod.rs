@@ -6,7 +6,7 @@ use flumen_core::component::Launch;
 use flumen_core::env::{Listener, Stream, Task, spawn};
 use flumen_core::settings::{Check, Section, Settings};
 use flumen_core::stats::Stats;
-use flumen_core::{Doing, Env, Error, Result, settings};
+use flumen_core::{Doing, Env, Result, settings};
 use hyper::header::CONTENT_TYPE;
 use hyper::{Method, Response, StatusCode};
 use hyper_util::rt::TokioIo;
@@ -15,6 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 const TARGET: &str = "monitoring";
+const TYPE_KEY: &str = "flume.monitoring.type";
 /// For a request's headers and its response together. A connection serves one request.
 const EXCHANGE_TIMEOUT: Duration = Duration::from_secs(10);
 const MOST_CONNECTIONS: usize = 64;
@@ -22,7 +23,7 @@ const LONGEST_HEAD: usize = 16 << 10;
 
 settings! {
     /// Read from the `-D` options.
-    struct Http as "http" | "org.apache.flume.instrumentation.http.HTTPMetricsServer" {
+    pub struct Http as "http" | "org.apache.flume.instrumentation.http.HTTPMetricsServer" {
         host: String = "flume.monitoring.bind" or "0.0.0.0",
         port: u16 = "flume.monitoring.port" or "41414",
     }
@@ -30,17 +31,36 @@ settings! {
 
 impl Check for Http {}
 
-/// Takes the port, if monitoring is asked for.
-pub async fn listen(launch: &Launch, env: &Env) -> Result<Option<Box<dyn Listener>>> {
-    let mut section = Section::of(launch.properties.iter().map(|(name, value)| (name.as_str(), value.trim())));
-    let Some(kind) = section.take("flume.monitoring.type").filter(|kind| !kind.is_empty()) else { return Ok(None) };
-    if !kind.eq_ignore_ascii_case(Http::SPEC.alias) && !Http::SPEC.classes.contains(&&*kind) {
-        return Err(Error::retry(format_args!("-Dflume.monitoring.type: flumen does not have {kind}; it has http")));
+/// The system properties.
+pub fn section(launch: &Launch) -> Section {
+    let properties = launch.properties.iter().map(|(name, value)| (name.as_str(), value.trim()));
+    Section::of(properties.filter(|(_, value)| !value.is_empty()))
+}
+
+/// `None` if monitoring is not asked for, or the section has errors.
+pub fn read(section: &mut Section) -> Option<Http> {
+    let kind = section.take(TYPE_KEY);
+    if kind.as_ref().is_some_and(|it| it.eq_ignore_ascii_case(Http::SPEC.alias) || Http::SPEC.classes.contains(&&**it))
+    {
+        return Http::read_checked(section);
     }
-    let Some(Http { host, port }) = Http::read_checked(&mut section) else {
-        let problems = section.problems.iter().map(|problem| format!("-D{}: {}", problem.key, problem.message));
-        return Err(Error::retry(problems.collect::<Vec<_>>().join("; ")));
-    };
+    match kind {
+        Some(kind) => {
+            let fix = "set it to http, and let the monitor poll /metrics";
+            section.error(TYPE_KEY, format_args!("flumen does not have {kind}"), fix);
+        }
+        None => {
+            for key in section.keys_matching("flume.monitoring.*") {
+                section.warn(&key, format_args!("is ignored, as -D{TYPE_KEY} is not set"), "set that to http");
+            }
+        }
+    }
+    None
+}
+
+/// Takes the port, if monitoring is asked for. Problems in the properties were reported with the configuration's.
+pub async fn listen(launch: &Launch, env: &Env) -> Result<Option<Box<dyn Listener>>> {
+    let Some(Http { host, port }) = read(&mut section(launch)) else { return Ok(None) };
     let listener = env.net.listen(&host, port).await.doing(|| format!("cannot serve /metrics on {host}:{port}"))?;
     log::info!(target: TARGET, "serving http://{}/metrics", listener.address()?);
     Ok(Some(listener))

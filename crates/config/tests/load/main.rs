@@ -1,5 +1,7 @@
 //! Whole configurations, read with the real components.
 
+mod habits;
+
 use flumen_config::{Loaded, flows, load};
 use flumen_core::plan::{Plan, Processor, Route, Selector};
 use std::time::Duration;
@@ -64,12 +66,13 @@ fn a_wrong_type_is_explained_and_its_keys_are_not() {
         ("loger", "loger is no type of sink; did you mean logger?"),
         ("null # x", "null # x is no type of sink; a comment needs a line of its own"),
         ("\"null\"", "\"null\" is no type of sink; remove the quotes"),
-        ("IRC", "flumen does not have Flume's sink IRC; it has "),
+        ("IRC", "flumen does not have Flume's IRC sink; post to"),
         (
-            "org.apache.flume.sink.kudu.KuduSink",
-            "flumen does not have Flume's sink org.apache.flume.sink.kudu.KuduSink",
+            "org.apache.flume.sink.KafkaSink",
+            "org.apache.flume.sink.KafkaSink is no type of sink; did you mean org.apache.flume.sink.kafka.",
         ),
-        ("com.example.Sink", "flumen cannot load a Java class such as com.example.Sink"),
+        ("org.apache.flume.sink.kudu.KuduSink", "flumen does not have Flume's Kudu sink; send through an avro sink"),
+        ("com.example.Sink", "flumen cannot load the Java class com.example.Sink; send through an avro sink"),
     ] {
         let change = format!("a1.sinks.k1.type = {value}; a1.sinks.k1.topic = t");
         expect(&[&change], &[&format!("line 7: error: a1.sinks.k1.type: {explanation}")]);
@@ -80,14 +83,12 @@ fn a_wrong_type_is_explained_and_its_keys_are_not() {
 fn missing_features_are_errors_and_all_show_at_once() {
     expect(
         &[
-            "a1.sources.r1.interceptors = i; a1.sources.r1.interceptors.i.type = com.example.Mine$Builder",
             "a1.sources.r1.selector.type = com.example.Selector; a1.sources.r1.selector.header = h",
-            "a1.configfilters = f; a1.configfilters.f.type = env",
+            "a1.configfilters = f; a1.configfilters.f.type = com.example.Vault",
         ],
         &[
-            "line 10: error: a1.sources.r1.interceptors.i.type: flumen cannot load a Java class",
-            "line 11: error: a1.sources.r1.selector.type: flumen cannot load a Java class",
-            "line 13: error: a1.configfilters: flumen does not have config filters",
+            "line 9: error: a1.sources.r1.selector.type: flumen cannot load the Java class",
+            "line 12: error: a1.configfilters.f.type: flumen cannot load the Java class",
         ],
     );
 }

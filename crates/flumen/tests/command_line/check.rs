@@ -1,5 +1,6 @@
 //! `flumen check`
 
+use crate::{FLUMEN, Folder, outcome};
 use flumen_testkit::Config;
 use std::net::TcpListener;
 use std::path::Path;
@@ -18,10 +19,9 @@ a1.sinks.k1.channel = c1
 
 /// The exit code and all output of checking `flume.conf` in `dir`, which is also the home folder.
 fn check_in(dir: &Path, arguments: &[&str]) -> (i32, String) {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_flumen"));
+    let mut command = Command::new(FLUMEN);
     command.current_dir(dir).env_clear().env("HOME", dir).args(["check", "-f", "flume.conf"]).args(arguments);
-    let output = command.output().unwrap();
-    (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    outcome(&mut command)
 }
 
 fn check(config: impl AsRef<[u8]>, arguments: &[&str]) -> (i32, String) {
@@ -72,6 +72,29 @@ fn a_file_that_is_missing_empty_or_huge_fails() {
 fn system_properties_reach_the_values() {
     let config = FLOW.replace("logger", "${sys:sink}");
     assert!(check(&config, &["-Dsink=null"]).1.contains("k1 (null)"));
+}
+
+#[test]
+fn what_has_no_meaning_here_draws_a_note_that_never_fails() {
+    let config = format!("{FLOW}a1.sources.r1.batchSize = 5");
+    let (code, output) = check(&config, &["--strict", "-Dflume.root.logger=INFO,console"]);
+    assert_eq!(code, 0);
+    assert!(output.starts_with("note: -Dflume.root.logger: has no meaning here, as "), "{output}");
+    assert!(output.contains("\nflume.conf:9: note: a1.sources.r1.batchSize: has no meaning here, as "), "{output}");
+}
+
+#[test]
+fn system_properties_that_are_not_obeyed_are_reported() {
+    let folder = Folder::with(&[("flume.conf", FLOW)]);
+    for (option, code, text) in [
+        ("-Dflume.monitoring.type=ganglia", 1, "error: -Dflume.monitoring.type: flumen does not have ganglia"),
+        ("-Dflume.monitoring.port=1", 0, "warning: -Dflume.monitoring.port: is ignored"),
+        ("-Dlookups=mine.properties", 0, "warning: -Dlookups: "),
+        ("-Dfile.encoding=GBK", 0, "warning: -Dfile.encoding: "),
+        ("-Dfile.encoding=utf-8", 0, "0 warnings"),
+    ] {
+        folder.expect(&format!("check -f flume.conf {option}"), code, text);
+    }
 }
 
 #[test]

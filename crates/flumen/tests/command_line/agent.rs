@@ -1,44 +1,11 @@
 //! `flumen agent`: its options, its signals and its log.
 
-use flumen_testkit::{Agent, AgentOptions, Config, Signal, free_port, wait_for, wait_until};
-use std::io::{BufRead, BufReader};
-use std::path::{Path, PathBuf};
+use crate::{FLUMEN, Folder, counting, state_dir_of};
+use flumen_testkit::{Agent, AgentOptions, Signal, free_port, wait_for, wait_until};
 use std::process::{Command, Stdio};
-
-const FLUMEN: &str = env!("CARGO_BIN_EXE_flumen");
-
-/// Logs the numbers below `total`.
-fn counting(total: u64) -> Config {
-    Config::new(
-        "a1.sources = r1
-         a1.channels = c1
-         a1.sinks = k1
-         a1.sources.r1.type = seq
-         a1.sources.r1.channels = c1
-         a1.channels.c1.type = memory
-         a1.sinks.k1.type = logger
-         a1.sinks.k1.channel = c1",
-    )
-    .set("a1.sources.r1.totalEvents", total)
-}
 
 fn flumen(config: &str) -> AgentOptions {
     Agent::flumen(FLUMEN, config)
-}
-
-/// Runs a command line in `dir`, which is also the home folder, and returns the state folder that the agent names.
-fn state_dir_of(dir: &Path, command_line: &str) -> PathBuf {
-    let mut command = Command::new(FLUMEN);
-    command.current_dir(dir).env("HOME", dir).args(command_line.split(' ')).stderr(Stdio::piped());
-    let mut child = command.spawn().unwrap();
-    let mut log = Vec::new();
-    let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
-    let state_dir = lines.find_map(|line| {
-        log.push(line);
-        Some(log.last()?.split_once("agent a1 started, with its state in ")?.1.into())
-    });
-    child.kill().and_then(|()| child.wait()).unwrap();
-    state_dir.unwrap_or_else(|| panic!("the agent did not start: {log:#?}"))
 }
 
 #[test]
@@ -121,19 +88,18 @@ fn a_second_agent_on_one_state_folder_is_refused() {
 
 #[test]
 fn flume_ngs_command_lines_run_and_each_file_has_its_own_state() {
-    let dir = tempfile::tempdir().unwrap();
-    let dir = dir.path();
-    std::fs::create_dir(dir.join("conf")).unwrap();
-    for file in ["one.conf", "two.conf"] {
-        std::fs::write(dir.join(file), &*counting(0).set("a1.sinks.k1.type", "${sys:sink}")).unwrap();
-    }
-    let state_dir = state_dir_of(dir, "agent -n a1 -f one.conf -Dsink=null");
-    assert!(state_dir.is_dir() && state_dir.parent() == Some(&dir.join(".flumen")));
+    let config = counting(0).set("a1.sinks.k1.type", "${sys:sink}");
+    let folder = Folder::with(&[("one.conf", &config), ("two.conf", &config), ("conf/log4j2.xml", "")]);
+    let state_of = |words: &str| state_dir_of(&mut folder.command(words));
+    let state_dir = state_of("agent -n a1 -f one.conf -Dsink=null");
+    assert!(state_dir.is_dir() && state_dir.parent() == Some(&folder.path(".flumen")));
 
     let jvm = "-Xmx2g -XX:+UseG1GC -agentlib:jdwp=x -agentpath:/x -javaagent:x.jar -C x.jar --plugins-path x";
     let long = "--conf conf --conf-file conf/../one.conf -name a1 --no-reload-conf -Dflume.root.logger=INFO,console";
-    assert_eq!(state_dir_of(dir, &format!("-Dsink=null agent {jvm} {long}")), state_dir);
-    assert_ne!(state_dir_of(dir, "agent -Dsink=null -c conf -n a1 -f two.conf"), state_dir);
+    assert_eq!(state_of(&format!("-Dsink=null agent {jvm} {long}")), state_dir);
+    assert_ne!(state_of("agent -Dsink=null -c conf -n a1 -f two.conf"), state_dir);
+    assert_ne!(state_of("agent -Dsink=null -n a1 -f one.conf -f two.conf"), state_dir);
+    assert_eq!(state_of(&format!("agent -Dsink=null -n a1 -u file:{}", folder.path("one.conf").display())), state_dir);
 }
 
 #[test]

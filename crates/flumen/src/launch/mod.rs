@@ -1,0 +1,147 @@
+//! What Flume's `flume-ng` script does before it starts Java: `flume-env.sh`, system properties and the class path.
+
+mod properties;
+
+pub use properties::report;
+
+use flumen_config::Printable;
+use flumen_core::component::Launch;
+use flumen_core::{Error, Result};
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+use std::sync::{Arc, OnceLock};
+
+/// Tells the second run of the program which folder's script the first has sourced.
+pub const SOURCED: &str = "--sourced=";
+const SCRIPT: &str = "flume-env.sh";
+/// The shell takes the process's place and gives it back, so that the pid stays, and `ulimit`, `umask` and `cd` work.
+/// Flume's script clears `JAVA_OPTS` too, and reads these variables whether they are exported or not.
+const SOURCE_AND_RETURN: &str = r#"opt_conf=$1 flumen_command=("${@:2}") JAVA_OPTS=
+set --
+source "$opt_conf/flume-env.sh"
+export JAVA_OPTS FLUME_JAVA_OPTS FLUME_CLASSPATH FLUME_HOME FLUME_JAVA_LIBRARY_PATH JAVA_HOME HADOOP_HOME HADOOP_PREFIX
+exec -a "$0" "${flumen_command[@]}""#;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Flume's installation")]
+#[group(skip)]
+pub struct Args {
+    /// The folder of flume-env.sh and Hadoop's site files [default: $FLUME_CONF_DIR]
+    #[arg(short, long, global = true, value_name = "DIR", overrides_with = "conf")]
+    conf: Option<PathBuf>,
+    /// A system property, as in -Dflume.monitoring.type=http
+    #[arg(short = 'D', global = true, value_name = "NAME=VALUE")]
+    properties: Vec<String>,
+    /// Jars and folders of Java interceptors, parted by colons
+    #[arg(short = 'C', long = "classpath", global = true, value_name = "PATHS")]
+    class_path: Vec<OsString>,
+    /// Folders of plug-ins, parted by colons [default: $FLUME_HOME/plugins.d]
+    #[arg(long, global = true, value_name = "DIRS")]
+    plugins_path: Vec<OsString>,
+    /// Source flume-env.sh, show what it and these options come to, and stop
+    #[arg(short = 'd', long = "dryrun", global = true)]
+    pub dry_run: bool,
+    #[arg(long = "jvm-option", global = true, hide = true)]
+    jvm_options: Vec<String>,
+    #[arg(long, global = true, hide = true)]
+    sourced: Option<PathBuf>,
+}
+
+static LAUNCH: OnceLock<Arc<Launch>> = OnceLock::new();
+
+pub fn get() -> Arc<Launch> {
+    LAUNCH.get().expect("main has prepared it").clone()
+}
+
+/// The `flume-env.sh` that `agent` sources.
+pub fn script(conf_dir: Option<&Path>) -> Option<PathBuf> {
+    conf_dir.map(|folder| folder.join(SCRIPT)).filter(|script| script.is_file())
+}
+
+impl Args {
+    /// Must run before any thread starts. Where there is a script to source, only the program's second run returns.
+    pub fn prepare(&self, may_run_scripts: bool) -> Result<()> {
+        let conf_dir =
+            self.sourced.clone().or(self.conf.clone()).or_else(|| variable("FLUME_CONF_DIR").map(Into::into));
+        let conf_dir = conf_dir.map(std::path::absolute).transpose()?;
+        if let Some(script) = script(conf_dir.as_deref()).filter(|_| may_run_scripts && self.sourced.is_none()) {
+            return source(&script);
+        }
+        crate::kerberos::point_at_configuration(LAUNCH.get_or_init(|| Arc::new(self.launch(conf_dir))));
+        Ok(())
+    }
+
+    fn launch(&self, conf_dir: Option<PathBuf>) -> Launch {
+        let as_text = |(name, value): (OsString, OsString)| name.into_string().ok().zip(value.into_string().ok());
+        let variables: BTreeMap<_, _> = std::env::vars_os().filter_map(as_text).collect();
+        // The caller's JAVA_OPTS are meant for some other program.
+        let lists = [self.sourced.as_ref().and(variables.get("JAVA_OPTS")), variables.get("FLUME_JAVA_OPTS")];
+        let words = lists.into_iter().flatten().flat_map(|list| list.split_ascii_whitespace());
+        let (defined, for_jvm): (Vec<_>, Vec<_>) = words.partition(|word| word.starts_with("-D"));
+        let properties = defined.iter().map(|word| &word[2..]).chain(self.properties.iter().map(String::as_str));
+        let properties = properties.map(|text| text.split_once('=').unwrap_or((text, "")));
+
+        let flume_home = variable("FLUME_HOME").map(PathBuf::from).or_else(home_of_link);
+        let mut plugin_dirs = paths(&self.plugins_path);
+        if plugin_dirs.is_empty() {
+            plugin_dirs.extend(flume_home.iter().map(|home| home.join("plugins.d")));
+        }
+        Launch {
+            properties: properties.map(|(name, value)| (name.into(), value.into())).collect(),
+            jvm_options: for_jvm.into_iter().map(String::from).chain(self.jvm_options.clone()).collect(),
+            class_path: paths(self.class_path.iter().chain(&variable("FLUME_CLASSPATH"))),
+            conf_dir,
+            variables,
+            flume_home,
+            plugin_dirs,
+        }
+    }
+}
+
+/// Returns only if it fails.
+fn source(script: &Path) -> Result<()> {
+    let (folder, mut arguments) = (script.parent().expect("it was joined to one"), std::env::args_os());
+    let mut bash = Command::new("bash");
+    bash.args(["--norc", "-c", SOURCE_AND_RETURN]).arg(arguments.next().unwrap_or_default());
+    bash.arg(folder).arg(std::env::current_exe()?).arg(OsString::from_iter([SOURCED.as_ref(), folder.as_os_str()]));
+    let error = bash.args(arguments).exec();
+    Err(Error::retry(format_args!("cannot start bash to source {}: {error}", script.display())))
+}
+
+fn variable(name: &str) -> Option<OsString> {
+    std::env::var_os(name).filter(|value| !value.is_empty())
+}
+
+fn paths<'a>(lists: impl IntoIterator<Item = &'a OsString>) -> Vec<PathBuf> {
+    lists.into_iter().flat_map(std::env::split_paths).filter(|path| !path.as_os_str().is_empty()).collect()
+}
+
+/// The folder above the `bin/flume-ng` by which the program was called.
+fn home_of_link() -> Option<PathBuf> {
+    let mut link = PathBuf::from(std::env::args_os().next()?);
+    if link == Path::new("flume-ng") {
+        link = paths(&variable("PATH")).into_iter().map(|folder| folder.join(&link)).find(|it| it.is_file())?;
+    }
+    link.ends_with("flume-ng").then(|| link.parent()?.join("..").canonicalize().ok())?
+}
+
+/// For `--dryrun`. The values of properties are left out, since they may be passwords.
+pub fn describe() -> Result<ExitCode> {
+    let launch = get();
+    let shown = |paths: &[PathBuf]| paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>();
+    for (title, values) in [
+        ("configuration folder", shown(launch.conf_dir.as_slice())),
+        ("Flume's home", shown(launch.flume_home.as_slice())),
+        ("Java's home", launch.variables.get("JAVA_HOME").into_iter().cloned().collect()),
+        ("class path", shown(&launch.class_path)),
+        ("plug-in folders", shown(&launch.plugin_dirs)),
+        ("JVM options", launch.jvm_options.clone()),
+        ("system properties", launch.properties.keys().cloned().collect()),
+    ] {
+        println!("{title}: {}", Printable(&values.join(" ")));
+    }
+    Ok(ExitCode::SUCCESS)
+}
