@@ -70,7 +70,13 @@ fn dead_letters_are_listed_shown_and_replayed_once_the_configuration_is_mended()
     assert_eq!(run(&agent, &["deadletter", "replay", "dead-0"]).0, 1);
 
     let mended = config(dir.path(), &(sink + "a1.sinks.k1.hdfs.useLocalTimeStamp = true"));
-    fs::write(agent.config_file(), mended.replace("totalEvents = 10", "totalEvents = 0")).unwrap();
+    let mended = mended.replace("totalEvents = 10", "totalEvents = 0");
+    assert!(!agent.log().contains("is gone"));
+    fs::write(agent.config_file(), mended.replace("k1", "renamed")).unwrap();
+    agent.restart();
+    agent.wait_for_log("dead-letters/k1 holds undelivered events of a component that is gone");
+
+    fs::write(agent.config_file(), mended).unwrap();
     agent.restart();
     assert_eq!(run(&agent, &["deadletter", "replay"]).0, 0);
     wait_until("the dead letters to go", || run(&agent, &["deadletter", "list"]).1.is_empty());

@@ -16,6 +16,7 @@ pub(crate) use store::{Replay, Store};
 
 use async_trait::async_trait;
 use flumen_core::component::{Lender, Note, NoteChange, Notebook};
+use flumen_core::env::Disk;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -23,14 +24,23 @@ use std::sync::Arc;
 /// Begins the keys of the store's notes, which share the ledger with the sink's own.
 pub const NOTE_PREFIX: &str = "dead-letters/";
 
+const OF_SINKS: &str = "dead-letters";
+
 /// A sink's folder, in its channel's home.
 pub fn folder(channel_home: &Path, sink: &str) -> PathBuf {
-    channel_home.join("dead-letters").join(crate::as_file_name(sink))
+    channel_home.join(OF_SINKS).join(crate::as_file_name(sink))
 }
 
 /// A source's or a channel's folder, given its own state folder.
 pub fn own_folder(state_dir: &Path) -> PathBuf {
     state_dir.join("rejected")
+}
+
+/// Every folder that may hold letters in a component's state folder or a channel's home, whoever its owner was.
+pub fn folders_in(disk: &dyn Disk, home: &Path) -> Vec<PathBuf> {
+    let parent = home.join(OF_SINKS);
+    let of_sinks = disk.list(&parent).unwrap_or_default().into_iter().map(|entry| parent.join(entry.name));
+    of_sinks.chain([own_folder(home)]).collect()
 }
 
 /// The sink's notes without the store's.

@@ -31,6 +31,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let configured = args.agent.load_and_back_up()?;
+    super::deadletter::warn_of_strays(&configured);
     block_on(run_until_signal(&args, configured)).map(|()| ExitCode::SUCCESS)
 }
 

@@ -6,8 +6,9 @@ use flumen_agent::dead_letters::{self, Letter, LetterFile, Seal};
 use flumen_core::env::Disk;
 use flumen_core::stats::Role;
 use flumen_core::{Doing, Env, Error, Result};
+use std::collections::BTreeSet;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 #[derive(clap::Subcommand)]
@@ -55,8 +56,9 @@ pub fn run(action: Action) -> Result<ExitCode> {
     let configured = which.agent.load()?;
     let files = which.find(disk, &configured)?;
     let seal = matches!(action, Action::Show { decrypt: true, .. }).then(|| seal(&configured)).transpose()?;
+    warn_of_strays(&configured);
     if files.is_empty() {
-        log::info!("there are no dead letters");
+        log::info!("there are no dead letters for an agent with its state in {}", configured.state_dir.display());
     }
     let mut out = super::output();
     for (owner, file) in files {
@@ -124,11 +126,30 @@ fn owners<'a>(disk: &dyn Disk, Configured { plan, state_dir, .. }: &'a Configure
     owners
 }
 
+/// Letters that no component would ever list or replay, since theirs was renamed, removed or given another channel.
+pub fn warn_of_strays(configured: &Configured) {
+    let (disk, Configured { plan, state_dir, .. }) = (&*Env::real().disk, configured);
+    let homes =
+        plan.channels.iter().map(|it| it.settings.home(disk, &component_state_dir(state_dir, Role::Channel, &it.name)));
+    let in_state = disk.list(state_dir).unwrap_or_default().into_iter().map(|entry| state_dir.join(entry.name));
+    let mut folders: BTreeSet<_> =
+        homes.chain(in_state).flat_map(|home| dead_letters::folders_in(disk, &home)).collect();
+    owners(disk, configured).iter().for_each(|(.., folder)| _ = folders.remove(folder));
+    for folder in folders.iter().filter(|folder| has_letters(disk, folder).unwrap_or(false)) {
+        let cure = "configure it again under that name to replay them, or delete the folder";
+        log::warn!("{} holds undelivered events of a component that is gone; {cure}", folder.display());
+    }
+}
+
+fn has_letters(disk: &dyn Disk, folder: &Path) -> Result<bool> {
+    Ok(LetterFile::list(disk, folder)?.iter().any(|file| file.bytes > 0))
+}
+
 /// A line for each component that has some.
 pub fn leftovers(configured: &Configured) -> Result<Vec<String>> {
     let (disk, mut lines) = (&*Env::real().disk, Vec::new());
     for (role, name, folder) in owners(disk, configured) {
-        if LetterFile::list(disk, &folder)?.iter().any(|file| file.bytes > 0) {
+        if has_letters(disk, &folder)? {
             lines.push(format!("{} {name} has set events aside; see `flumen deadletter list`", role.word()));
         }
     }
