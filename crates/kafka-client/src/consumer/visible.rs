@@ -57,3 +57,27 @@ pub(super) fn visible(data: PartitionData, from: i64) -> Result<(Vec<StoredBatch
     }
     Ok((batches, next))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::records::{Compression, Shape, Writer, seal};
+
+    /// Skipping it would lose records that another replica, or the next fetch, may have whole.
+    #[test]
+    fn a_batch_that_fails_its_checksum_is_reported_and_never_passed() {
+        let [whole, mut damaged, later] = [0_i64, 1, 2].map(|offset| {
+            let mut writer = Writer::with_capacity(0);
+            writer.push(&Shape::default(), b"value");
+            let mut bytes = writer.finish(Compression::None);
+            seal(&mut bytes, -1, -1, -1, false);
+            [&offset.to_be_bytes(), &bytes[at::LENGTH..]].concat()
+        });
+        *damaged.last_mut().unwrap() ^= 1;
+        let fetched = |log: Vec<u8>, from| visible(PartitionData::default().with_records(Some(log.into())), from);
+        let (batches, next) = fetched([&whole[..], &damaged, &later].concat(), 0).unwrap();
+        assert_eq!((batches.len(), next), (1, 1));
+        let error = fetched([damaged, later].concat(), 1).unwrap_err();
+        assert_eq!(error.to_string(), "the record batch at offset 1 fails its checksum");
+    }
+}
