@@ -2,6 +2,7 @@
 
 mod beside_flume;
 mod channel;
+mod connect;
 mod gateway;
 mod reading;
 mod sink;
