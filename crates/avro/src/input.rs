@@ -1,26 +1,21 @@
 //! The reading half of a connection, plain or zlib. Memory is taken only as bytes really come.
 
 use crate::invalid;
-use bytes::BufMut;
-use flate2::{Decompress, FlushDecompress, Status};
-use flumen_core::budget::{Budget, Share};
+use crate::zlib::Inflater;
+use bytes::{Buf, BufMut};
+use flumen_core::budget::{Budget, LONGEST_STALL, Share};
 use flumen_core::env::Stream;
 use flumen_core::limits::{KIB, MIB};
 use std::io;
 use std::time::Duration;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader, ReadHalf, WriteHalf};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, ReadHalf, WriteHalf};
 use tokio::time::{Instant, timeout};
 
 const SOCKET_BUFFER_BYTES: usize = 8 * KIB;
-/// Inflating this much takes some tens of microseconds, so it need not leave the async worker.
-const INFLATE_STEP_BYTES: usize = 16 * KIB;
 /// How much of a frame is budgeted before it has come, and for how long. A slower sender then goes on in small steps.
 const STEP_BYTES: usize = MIB;
 const LEASE: Duration = Duration::from_millis(250);
 const SMALL_STEP_BYTES: usize = 32 * KIB;
-/// While others wait for the budget, a sender may pause this long within a frame, and take this long over it.
-const LONGEST_STALL: Duration = Duration::from_secs(5);
-const LONGEST_FRAME: Duration = Duration::from_secs(60);
 
 pub type Output = WriteHalf<Box<dyn Stream>>;
 type Socket = BufReader<ReadHalf<Box<dyn Stream>>>;
@@ -48,14 +43,25 @@ pub fn split(stream: Box<dyn Stream>, budget: Budget, patience: Duration) -> (In
     (Input { socket: BufReader::with_capacity(SOCKET_BUFFER_BYTES, reader), zlib: None, budget, patience }, writer)
 }
 
+/// TLS holds back what it could not write at once, until it is flushed.
+pub async fn send(output: &mut Output, mut bytes: impl Buf) -> io::Result<()> {
+    output.write_all_buf(&mut bytes).await?;
+    output.flush().await
+}
+
 impl Input {
     /// Waits, however long, for at least one byte. Safe to cancel.
     pub async fn peek(&mut self) -> io::Result<&[u8]> {
         let bytes = match &mut self.zlib {
-            Some(zlib) => zlib.peek(&mut self.socket).await?,
-            None => self.socket.fill_buf().await?,
+            Some(zlib) => zlib.peek(&mut self.socket).await,
+            None => self.socket.fill_buf().await,
         };
-        if bytes.is_empty() { Err(closed()) } else { Ok(bytes) }
+        match bytes {
+            Ok([]) => Err(closed()),
+            // How TLS tells of a peer that closed without its goodbye.
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Err(closed()),
+            other => other,
+        }
     }
 
     /// Reads a few bytes that go before or between the parts of a frame.
@@ -100,7 +106,7 @@ impl Input {
     async fn wait(&mut self, frame: &mut Frame) -> io::Result<()> {
         let mut silence = Duration::ZERO;
         loop {
-            if (silence >= LONGEST_STALL || frame.waited >= LONGEST_FRAME) && self.budget.is_held_up_by(&frame.share) {
+            if self.budget.is_hogged(&frame.share, silence, frame.waited) {
                 return Err(io::Error::new(io::ErrorKind::TimedOut, "it sends too slowly while others wait"));
             }
             if self.zlib.as_ref().map_or(!self.socket.buffer().is_empty(), Inflater::has_bytes) {
@@ -136,7 +142,7 @@ impl Input {
                 let bytes = zlib.peek(&mut self.socket).await?;
                 let count = bytes.len().min(into.remaining_mut());
                 into.put_slice(&bytes[..count]);
-                zlib.read += count;
+                zlib.consume(count);
                 count
             }
             // A large read goes past the socket's buffer, straight into the frame.
@@ -150,8 +156,7 @@ impl Input {
     }
 
     pub fn begin_zlib(&mut self) {
-        let plain = Vec::with_capacity(INFLATE_STEP_BYTES);
-        self.zlib = Some(Inflater { state: Decompress::new(true), plain, read: 0, may_have_more: false, ended: false });
+        self.zlib = Some(Inflater::default());
     }
 
     /// Reads the end of the zlib stream, if there is one. What follows is plain.
@@ -169,40 +174,6 @@ impl Input {
     }
 }
 
-struct Inflater {
-    state: Decompress,
-    plain: Vec<u8>,
-    read: usize,
-    /// The last step filled `plain`, so the next may give bytes without new input.
-    may_have_more: bool,
-    ended: bool,
-}
-
-impl Inflater {
-    fn has_bytes(&self) -> bool {
-        self.read < self.plain.len()
-    }
-
-    /// Empty at the proper end of the stream. Safe to cancel.
-    async fn peek(&mut self, socket: &mut Socket) -> io::Result<&[u8]> {
-        while !self.has_bytes() && !self.ended {
-            // A few bytes may inflate to megabytes, and other tasks must get their turn meanwhile.
-            tokio::task::coop::consume_budget().await;
-            if !self.may_have_more && socket.fill_buf().await?.is_empty() {
-                return Err(closed());
-            }
-            self.plain.clear();
-            self.read = 0;
-            let before = self.state.total_in();
-            let status = self.state.decompress_vec(socket.buffer(), &mut self.plain, FlushDecompress::None);
-            self.ended = status.map_err(|_| invalid("its zlib stream is damaged"))? == Status::StreamEnd;
-            self.may_have_more = self.plain.len() == self.plain.capacity();
-            socket.consume((self.state.total_in() - before) as usize);
-        }
-        Ok(&self.plain[self.read..])
-    }
-}
-
-fn closed() -> io::Error {
+pub fn closed() -> io::Error {
     io::Error::new(io::ErrorKind::UnexpectedEof, "it closed the connection")
 }

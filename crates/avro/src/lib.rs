@@ -1,26 +1,34 @@
-//! The avro source and sink: Flume's RPC, and the hop between two flumen agents.
+//! Flume's RPC: the avro and thrift sources and sinks, and the hop between two flumen agents.
 //!
-//! Every connection begins as Flume's RPC. If the handshake shows flumen at both ends, it goes on as the hop.
+//! Every avro connection begins as Flume's RPC. If the handshake shows flumen at both ends, it goes on as the hop.
 
+mod collect;
 mod hop;
 mod input;
 mod rpc;
+mod sender;
+mod server;
 mod sink;
 mod source;
+mod thrift;
+mod varint;
+mod zlib;
 
 pub use rpc::binary::Reader;
 pub use rpc::events::put_headers;
 pub use sink::AvroSink;
 pub use source::AvroSource;
+pub use thrift::{ThriftSink, ThriftSource};
 
 use flumen_core::Env;
-use flumen_core::limits::KIB;
+use flumen_core::limits::{KIB, MIB};
 use std::fmt::Display;
 use std::io;
 use std::time::Duration;
 
 /// Above this, coding or compressing is worth a change of threads.
 const HEAVY_BYTES: usize = 32 * KIB;
+const MAX_REPLY_BYTES: usize = MIB;
 /// How much of a peer's text is repeated in a log line.
 const MAX_QUOTED_BYTES: usize = 300;
 
@@ -39,6 +47,21 @@ fn silent(time: Duration) -> io::Error {
 /// The peer broke the protocol.
 fn invalid(why: impl Display) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, why.to_string())
+}
+
+fn stray_reply() -> io::Error {
+    invalid("it answered a call that was not made")
+}
+
+/// Given the bytes that should begin a call.
+fn refuse_tls(bytes: &[u8]) -> io::Result<()> {
+    if bytes[0] == flumen_tls::FIRST_BYTE { Err(invalid("it speaks TLS, and this source does not")) } else { Ok(()) }
+}
+
+/// Adds the likely cause to the failure of a connection's first call.
+fn hinting(error: io::Error, hint: &str) -> io::Error {
+    let error = flumen_tls::ClientTls::explain(error);
+    io::Error::new(error.kind(), format!("{error} ({hint})"))
 }
 
 /// A peer's text, made safe for a log line.

@@ -12,9 +12,12 @@ pub fn catalog() -> Catalog {
     Catalog {
         sources: [
             Type::source::<flumen_avro::AvroSource>(),
+            Type::source::<flumen_http::HttpSource>(),
             Type::source::<flumen_kafka::KafkaSource>(),
             Type::source::<sources::seq::Seq>(),
+            Type::source::<flumen_spooldir::Spooldir>(),
             Type::source::<flumen_taildir::Taildir>(),
+            Type::source::<flumen_avro::ThriftSource>(),
         ]
         .into_iter()
         .chain(flumen_lines::types())
@@ -33,9 +36,11 @@ pub fn catalog() -> Catalog {
             Type::sink::<flumen_avro::AvroSink>(),
             Type::sink::<flumen_files::FileRoll>(),
             Type::sink::<flumen_files::HdfsSink>(),
+            Type::sink::<flumen_http::HttpSink>(),
             Type::sink::<flumen_kafka::KafkaSink>(),
             Type::sink::<sinks::logger::Logger>(),
             Type::sink::<sinks::null::Null>(),
+            Type::sink::<flumen_avro::ThriftSink>(),
         ],
     }
 }

@@ -3,6 +3,7 @@
 use crate::fair::FairLine;
 use crate::limits::{KIB, MIB};
 use std::sync::Arc;
+use std::time::Duration;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
 const BUDGET_BYTES: usize = 32 * MIB;
@@ -10,6 +11,9 @@ const BUDGET_BYTES: usize = 32 * MIB;
 const FREE_BYTES: usize = 16 * KIB;
 /// Larger frames pass one at a time, on the overdraft, so that a few of them cannot crowd out all the others.
 const LARGE_BYTES: usize = 4 * MIB;
+/// While others wait for the budget, a sender may pause this long within a frame, and take this long over it.
+pub const LONGEST_STALL: Duration = Duration::from_secs(5);
+const LONGEST_FRAME: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub struct Budget {
@@ -61,6 +65,11 @@ impl Budget {
                 *share = Share { bytes: None, overdraft: Some(overdraft) };
             }
         }
+    }
+
+    /// Whether a sender must give way, having been silent for so long now and having been waited for so long in all.
+    pub fn is_hogged(&self, share: &Share, silence: Duration, waited: Duration) -> bool {
+        (silence >= LONGEST_STALL || waited >= LONGEST_FRAME) && self.is_held_up_by(share)
     }
 
     /// Whether others wait while this share holds something.

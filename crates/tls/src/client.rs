@@ -2,7 +2,7 @@
 
 use crate::reload::{Recipe, Reloading};
 use crate::verifier::Verifier;
-use crate::{Fault, Policy, Store};
+use crate::{Fault, Policy, Store, buffered};
 use flumen_core::Env;
 use flumen_core::env::Stream;
 use rustls::client::ResolvesClientCert;
@@ -44,7 +44,7 @@ impl Advice {
     pub fn explain(&self, error: io::Error) -> io::Error {
         use CertificateError::{NotValidForName, NotValidForNameContext, UnknownIssuer};
         use rustls::Error::{AlertReceived, InvalidCertificate, InvalidMessage};
-        let cure = match error.get_ref().and_then(|inner| inner.downcast_ref()) {
+        let cure = match inner(&error) {
             Some(InvalidCertificate(UnknownIssuer)) => self.unknown_issuer,
             Some(InvalidCertificate(NotValidForName | NotValidForNameContext { .. })) => self.wrong_name,
             Some(AlertReceived(
@@ -55,6 +55,18 @@ impl Advice {
         };
         with_cure(&error, cure)
     }
+}
+
+/// An error that [`Advice::explain`] understands as well as the original.
+pub fn copy_of(error: &io::Error) -> io::Error {
+    match inner(error) {
+        Some(inner) => io::Error::new(error.kind(), inner.clone()),
+        None => io::Error::new(error.kind(), error.to_string()),
+    }
+}
+
+pub(crate) fn inner(error: &io::Error) -> Option<&rustls::Error> {
+    error.get_ref()?.downcast_ref()
 }
 
 fn with_cure(error: &io::Error, cure: &str) -> io::Error {
@@ -116,6 +128,7 @@ impl Connector {
     }
 
     /// The caller sets the deadline, and must flush what it writes. `label` is the target of log lines.
+    /// The error is `Unsupported` if the server hangs up, or answers with something other than TLS.
     pub async fn connect(
         &self,
         env: &Env,
@@ -125,19 +138,16 @@ impl Connector {
     ) -> io::Result<Box<dyn Stream>> {
         let name = ServerName::try_from(host.to_string());
         let name = name.map_err(|_| io::Error::other("its name is not valid in TLS"))?;
-        let connected = TlsConnector::from(self.0.current(env, label).await).connect(name, stream).await;
-        let explain = |error: io::Error| match error.kind() {
-            io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset => {
-                with_cure(&error, self.0.recipe.advice.not_tls)
+        let connected = TlsConnector::from(self.0.current(env, label).await).connect(name, buffered(stream)).await;
+        let advice = self.0.recipe.advice;
+        let explain = |error: io::Error| match (error.kind(), inner(&error)) {
+            (io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset, _)
+            | (_, Some(rustls::Error::InvalidMessage(_))) => {
+                io::Error::new(io::ErrorKind::Unsupported, with_cure(&error, advice.not_tls))
             }
-            _ => self.explain(error),
+            _ => advice.explain(error),
         };
         let failed = |error: io::Error| io::Error::new(error.kind(), format!("TLS failed: {error}"));
         Ok(Box::new(connected.map_err(explain).map_err(failed)?))
-    }
-
-    /// See [`Advice::explain`].
-    pub fn explain(&self, error: io::Error) -> io::Error {
-        self.0.recipe.advice.explain(error)
     }
 }

@@ -1,5 +1,6 @@
-//! The TLS keys of sources and sinks, and the agent's own that stand in for them.
+//! The TLS keys of sources and sinks.
 
+use crate::global::{Global, Names};
 use crate::reload::Reloading;
 use crate::server::{self, Server};
 use crate::{Advice, Client, Connector, Fault, Origin, Policy, Store, Trust};
@@ -7,7 +8,6 @@ use flumen_core::component::{Context, Launch};
 use flumen_core::env::Stream;
 use flumen_core::settings::{Check, Secret, Section, Setting, Settings, Spec, Value};
 use flumen_core::{Error, Result, settings};
-use flumen_java::Pattern;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -58,7 +58,7 @@ settings! {
 
 settings! {
     /// The keys of a sink with TLS.
-    pub struct ClientKeys as "ssl" {
+    struct ClientKeys as "ssl" {
         /// With TLS: accepts any certificate, so that whoever is on the path can read the events.
         trusts_all: bool = "trust-all-certs" or "false",
         /// With TLS: the server's certificate must name the host.
@@ -75,40 +75,6 @@ impl Check for ServerKeys {
         if self.client_auth == ClientAuth::None && section.is_set("truststore") {
             section.warn("truststore", "has no effect without client-auth", "set client-auth = required");
         }
-    }
-}
-
-/// What a `-D` option, or else an environment variable, says for every component.
-pub struct Global<'a>(pub &'a Launch);
-
-impl Global<'_> {
-    fn text(&self, property: &str, variable: &str) -> Option<&String> {
-        self.0.properties.get(property).or(self.0.variables.get(variable)).filter(|text| !text.is_empty())
-    }
-
-    /// The path and the password that are given, or else the agent's.
-    fn store(&self, name: &str, path: Option<PathBuf>, password: Option<Secret>) -> (Option<PathBuf>, Option<Secret>) {
-        let (property, variable) = (format!("javax.net.ssl.{name}"), format!("FLUME_SSL_{}", name.to_uppercase()));
-        // Java's word for a store that is not a file.
-        let own_path = self.text(&property, &format!("{variable}_PATH")).filter(|path| *path != "NONE");
-        let own_password = self.text(&format!("{property}Password"), &format!("{variable}_PASSWORD"));
-        (path.or(own_path.map(PathBuf::from)), password.or(own_password.map(Secret::new)))
-    }
-
-    pub fn keystore(&self, key: &'static str, path: Option<PathBuf>, password: Option<Secret>) -> Option<Store> {
-        let (path, password) = self.store("keyStore", path, password);
-        Some(Store::file(key, path?, password))
-    }
-
-    pub fn truststore(&self, key: &'static str, path: Option<PathBuf>, password: Option<Secret>) -> Option<Store> {
-        let (path, password) = self.store("trustStore", path, password);
-        Some(Store::file(key, path?, password))
-    }
-
-    fn names(&self, key: &'static str, own: Option<Names>, name: &str) -> Result<Names, Fault> {
-        let variable = format!("FLUME_SSL_{}", name.to_uppercase().replace('.', "_"));
-        let text = self.text(&format!("flume.ssl.{name}"), &variable).map_or("", String::as_str);
-        own.map_or_else(|| Names::new(text), Ok).map_err(|why| (key, format!("flume.ssl.{name} is wrong: {why}")))
     }
 }
 
@@ -135,8 +101,8 @@ impl CommonKeys {
         let choice = |keys: [&'static str; 2], [only, never]: [Option<Names>; 2], what: &str| {
             let only = global.names(keys[0], only, &format!("include.{what}"))?;
             let never = global.names(keys[1], never, &format!("exclude.{what}"))?;
-            let blamed = keys[usize::from(only.0.is_empty())];
-            Ok::<_, Fault>((blamed, move |name: &str| (only.0.is_empty() || only.has(name)) && !never.has(name)))
+            let blamed = keys[usize::from(only.is_empty())];
+            Ok::<_, Fault>((blamed, move |name: &str| (only.is_empty() || only.has(name)) && !never.has(name)))
         };
         let lists = [self.include_protocols, self.exclude_protocols];
         let versions = choice(["include-protocols", "exclude-protocols"], lists, "protocols")?;
@@ -266,29 +232,6 @@ impl Connector {
         let connector = ClientTls::read_if(true, &mut section).and_then(|tls| tls.0);
         let problems = || Vec::from_iter(section.problems.iter().map(|it| format!("{}: {}", it.key, it.message)));
         connector.ok_or_else(|| Error::retry(problems().join("; ")))
-    }
-}
-
-/// Names of versions or of cipher suites. The http source of Flume takes patterns in their place.
-#[derive(Clone, Debug)]
-struct Names(Vec<Pattern>);
-
-impl Names {
-    fn new(text: &str) -> Result<Self, String> {
-        let names = text.split([' ', '\t', ',']).filter(|name| !name.is_empty());
-        names.map(|name| Ok(Pattern::new(name)?.whole())).collect::<Result<_, _>>().map(Self)
-    }
-
-    fn has(&self, name: &str) -> bool {
-        self.0.iter().any(|pattern| pattern.matcher().is_match(name.as_bytes()).unwrap_or(false))
-    }
-}
-
-impl Value for Names {
-    const EXPECTS: &'static str = "names parted by blanks";
-
-    fn parse(text: &str, _: &Section) -> Result<Self, String> {
-        Self::new(text)
     }
 }
 

@@ -4,15 +4,18 @@ use crate::{IpFilter, ServerTls};
 use flumen_core::component::{Context, Stop, until};
 use flumen_core::env::{Listener, Stream};
 use flumen_core::retry::Backoff;
-use flumen_core::stats::{EVENT_READ_FAIL, GENERIC_PROCESSING_FAIL, Metric, OPEN_CONNECTIONS};
+use flumen_core::stats::{EVENT_READ_FAIL, GENERIC_PROCESSING_FAIL, Metric, OPEN_CONNECTIONS, Stats};
 use flumen_core::{Doing, Result};
 use futures_util::future::select_all;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
+use tokio::io::AsyncWriteExt;
 use tokio::task::JoinSet;
 
 const MAX_CONNECTIONS: usize = 10_000;
+const LINGER: Duration = Duration::from_secs(1);
 /// By `ipFilter`, or because too many are open.
 const CONNECTION_REFUSED: Metric = Metric("ConnectionRefusedCount");
 
@@ -61,8 +64,7 @@ impl Ports {
     }
 
     /// Gives each connection a task. At `stop` it closes the ports, and waits for the tasks to end.
-    ///
-    /// An error of the kind `InvalidData` or `TimedOut` is the peer's fault: it is counted and draws a warning.
+    /// A task's result goes to [`report`].
     pub async fn serve<F, Served>(self, stop: &Stop, serve: F)
     where
         F: Fn(Connection) -> Served + Send + Sync + 'static,
@@ -124,18 +126,29 @@ impl Gate {
             Some(Err(error)) => Err(error),
             None => return,
         };
-        match result {
-            Err(error) if matches!(error.kind(), io::ErrorKind::InvalidData | io::ErrorKind::TimedOut) => {
-                stats.add(EVENT_READ_FAIL, 1);
-                log::warn!(target: stats.label(), "closed the connection from {}: {error}", peer.ip());
-            }
-            Err(error) => log::debug!(target: stats.label(), "lost the connection from {}: {error}", peer.ip()),
-            Ok(()) => {}
-        }
+        report(stats, peer, result);
     }
 
     fn refuse(&self, peer: SocketAddr, why: &str) {
         self.context.stats.add(CONNECTION_REFUSED, 1);
         log::warn!(target: self.context.stats.label(), "refused {}: {why}", peer.ip());
     }
+}
+
+/// An error of the kind `InvalidData` or `TimedOut` is the peer's fault: it is counted, and draws a warning.
+pub fn report(stats: &Stats, peer: SocketAddr, end: io::Result<()>) {
+    match end {
+        Err(error) if matches!(error.kind(), io::ErrorKind::InvalidData | io::ErrorKind::TimedOut) => {
+            stats.add(EVENT_READ_FAIL, 1);
+            log::warn!(target: stats.label(), "closed the connection from {}: {error}", peer.ip());
+        }
+        Err(error) => log::debug!(target: stats.label(), "lost the connection from {}: {error}", peer.ip()),
+        Ok(()) => {}
+    }
+}
+
+/// Closing a socket with unread bytes resets it, and the peer may then never see the last that was sent.
+pub async fn linger(stream: &mut impl Stream) {
+    let close = async { stream.shutdown().await.and(tokio::io::copy(stream, &mut tokio::io::sink()).await) };
+    let _ = tokio::time::timeout(LINGER, close).await;
 }

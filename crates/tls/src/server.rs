@@ -1,9 +1,9 @@
 //! The server's side of TLS.
 
-use crate::client::Own;
+use crate::client::{Own, inner};
 use crate::reload::{Recipe, Reloading};
 use crate::verifier::Verifier;
-use crate::{Fault, Policy, Store};
+use crate::{Fault, Policy, Store, buffered, linger};
 use flumen_core::Env;
 use flumen_core::env::Stream;
 use rustls::server::{ClientHello, ResolvesServerCert};
@@ -13,13 +13,10 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::io::AsyncWriteExt;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(20);
-/// How long a refused client has to read why.
-const GRACE: Duration = Duration::from_secs(1);
 
 pub struct Server {
     pub policy: Policy,
@@ -63,14 +60,11 @@ pub async fn accept(
     label: &str,
     stream: Box<dyn Stream>,
 ) -> io::Result<Box<dyn Stream>> {
-    let handshake = TlsAcceptor::from(server.current(env, label).await).accept(stream).into_fallible();
+    let handshake = TlsAcceptor::from(server.current(env, label).await).accept(buffered(stream)).into_fallible();
     match timeout(HANDSHAKE_TIMEOUT, handshake).await {
         Ok(Ok(stream)) => Ok(Box::new(stream)),
         Ok(Err((error, mut stream))) => {
-            // Closing a socket with unread bytes resets it, and the client may then never see the alert.
-            let close =
-                async { stream.shutdown().await.and(tokio::io::copy(&mut stream, &mut tokio::io::sink()).await) };
-            let _ = timeout(GRACE, close).await;
+            linger(&mut stream).await;
             Err(explain(error))
         }
         Err(_) => Err(io::Error::new(io::ErrorKind::TimedOut, "it did not finish the TLS handshake in 20 s")),
@@ -79,7 +73,7 @@ pub async fn accept(
 
 fn explain(error: io::Error) -> io::Error {
     use rustls::Error::{AlertReceived, InvalidCertificate, InvalidMessage, NoCertificatesPresented, PeerIncompatible};
-    let cause = match error.get_ref().and_then(|inner| inner.downcast_ref()) {
+    let cause = match inner(&error) {
         Some(InvalidMessage(_)) => "it does not speak TLS, and this source has ssl = true",
         Some(NoCertificatesPresented) => "it has no certificate, and client-auth is required",
         Some(InvalidCertificate(CertificateError::UnknownIssuer)) => "the truststore lacks its certificate's authority",

@@ -1,6 +1,6 @@
 //! Avro's binary encoding.
 
-use crate::invalid;
+use crate::{invalid, varint};
 use std::io;
 
 pub struct Reader<'a> {
@@ -22,15 +22,10 @@ impl<'a> Reader<'a> {
     }
 
     pub fn long(&mut self) -> io::Result<i64> {
-        let mut zigzag = 0;
-        for (place, byte) in self.rest().iter().take(10).enumerate() {
-            zigzag |= u64::from(byte & 0x7f) << (7 * place);
-            if byte & 0x80 == 0 {
-                self.at += place + 1;
-                return Ok((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64));
-            }
-        }
-        Err(malformed())
+        let mut rest = self.rest();
+        let zigzag = varint::take(&mut rest).ok_or_else(malformed)?;
+        self.at = self.buffer.len() - rest.len();
+        Ok(varint::signed(zigzag))
     }
 
     pub fn fixed(&mut self, len: usize) -> io::Result<&'a [u8]> {
@@ -74,12 +69,7 @@ impl<'a> Reader<'a> {
 }
 
 pub fn put_count(out: &mut Vec<u8>, count: usize) {
-    let mut zigzag = (count as u64) << 1;
-    while zigzag >= 0x80 {
-        out.push(zigzag as u8 | 0x80);
-        zigzag >>= 7;
-    }
-    out.push(zigzag as u8);
+    varint::put(out, (count as u64) << 1);
 }
 
 pub fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {

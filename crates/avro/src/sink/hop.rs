@@ -1,7 +1,7 @@
 //! Delivers to another flumen agent, with many batches in flight.
 
 use crate::hop::{Control, Greeting, Message, Sealed};
-use crate::input::{Input, Output};
+use crate::input::{self, Input, Output};
 use crate::{HEAVY_BYTES, invalid, work};
 use flumen_core::batch::Codec;
 use flumen_core::component::{Checkpoint, Delivery};
@@ -13,7 +13,6 @@ use futures_util::{StreamExt, stream};
 use std::collections::BTreeMap;
 use std::io;
 use std::pin::pin;
-use tokio::io::AsyncWriteExt;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
@@ -164,10 +163,10 @@ async fn send(
         match timeout(greeting.heartbeat(), next).await {
             Ok(Some(batch)) => {
                 flight.lock().sent += 1;
-                output.write_all_buf(&mut batch.as_buf()).await?;
+                input::send(&mut output, batch.as_buf()).await?;
             }
             Ok(None) => return Ok(()),
-            Err(_) => output.write_all(&heartbeat).await?,
+            Err(_) => input::send(&mut output, &heartbeat[..]).await?,
         }
     }
 }

@@ -1,46 +1,33 @@
-//! The avro sink: it connects, finds out who listens, and delivers by Flume's RPC or by the hop.
+//! The avro sink: it connects, and finds out whether Flume's RPC or the hop is spoken there.
 
 mod calls;
 mod hop;
 
+pub use hop::Hop;
+
 use crate::hop::Greeting;
-use crate::within;
+use crate::sender::{self, Address, Choice, CommonKeys, Dialer, Link, Sender, timeout_of};
+use crate::thrift;
+use crate::zlib::Tunnel;
 use async_trait::async_trait;
-use calls::{Caller, Progress};
+use calls::Caller;
 use flumen_core::batch::Codec;
-use flumen_core::component::{
-    Checkpoint, Context, Delivery, Describe, Notebook, Pace, SetAside, Sink, SinkPromise, SinkSettings,
-};
-use flumen_core::settings::{Check, Lenient, Millis, Seconds, Section};
-use flumen_core::stats::{CONNECTION_CLOSED, CONNECTION_CREATED, CONNECTION_FAILED, Stats};
-use flumen_core::{Doing, Env, Error, ErrorKind, Result, settings};
-use hop::Hop;
-use std::io;
-use std::num::NonZeroU64;
+use flumen_core::component::{Context, Describe, Notebook, Sink, SinkPromise, SinkSettings, Trial};
+use flumen_core::env::Stream;
+use flumen_core::settings::{Check, Millis, Section, Value};
+use flumen_core::{Result, settings};
+use flumen_tls::ClientTls;
+use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::time::Instant;
 
-/// Flume puts its default in place of a shorter time-out.
-const SHORTEST_TIMEOUT: Duration = Duration::from_secs(1);
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(20);
 const DEFAULT_LEVEL: u64 = 6;
+const DEFAULT_LONGEST_REST: Duration = Duration::from_secs(30);
 
 settings! {
     /// Sends events to the avro source of the next agent, flumen or Flume.
     pub struct AvroSink as "avro" | "org.apache.flume.sink.AvroSink" {
-        /// The next agent's host name or address. A name is looked up again at each connect.
-        hostname: String = "hostname",
-        /// The port of its avro source.
-        port: u16 = "port",
-        /// The most events in one call to a Java agent. It must fit that agent's `transactionCapacity`.
-        batch_size: Lenient<NonZeroU64> = "batch-size" or "100",
-        /// Milliseconds to wait for the connection and its handshake. At least 1000.
-        connect_timeout: Lenient<Millis> = "connect-timeout" or "20000",
-        /// Milliseconds to wait for a Java agent's reply, or for any sign of life from a flumen agent. At least 1000.
-        request_timeout: Lenient<Millis> = "request-timeout" or "20000",
-        /// Seconds after which to connect anew, so that a load balancer can choose again. 0 is never.
-        reset_interval: Seconds = "reset-connection-interval" or "0",
+        common: CommonKeys = "",
         /// `deflate` or `none`. Toward a Java agent it must equal the source's. Toward a flumen agent, `deflate`
         /// stands for a faster codec.
         compression_type: String = "compression-type" or "none",
@@ -50,27 +37,69 @@ settings! {
         /// Milliseconds for which batches wait for this sink when its flumen agent vanished without saying whether it
         /// has them. Then another sink of the channel may take them, and they may arrive twice.
         doubt_timeout: Millis = "in-doubt-timeout" or "300000",
+        /// Connects with TLS.
+        tls: ClientTls = "ssl" or "false",
+        /// How to use several `hosts`. Events may then arrive twice, which a sink group avoids. `thrift` makes this a
+        /// thrift sink.
+        client: Client = "client.type" or "default",
+        /// With `default_loadbalance`: how to choose the next host.
+        selector: Selector = "host-selector" or "round_robin",
+        /// With `default_loadbalance`: passes over a host that has failed, for a time that doubles.
+        backoff: bool = "backoff" or "false",
+        /// The longest such time, in milliseconds. 0 is 30000.
+        longest_rest: Millis = "maxBackoff" or "0",
+        /// With `client.type = thrift`: the encoding.
+        protocol: thrift::Protocol = "protocol" or "compact",
     }
     unneeded {
         "maxIoWorkers" => "Flume ignores it too",
-        "trust-all-certs" => "it is read only with ssl",
-        "truststore" => "it is read only with ssl",
-        "truststore-password" => "it is read only with ssl",
-        "truststore-type" => "it is read only with ssl",
-        "exclude-protocols" => "it is read only with ssl",
-        "include-protocols" => "it is read only with ssl",
-        "exclude-cipher-suites" => "it is read only with ssl",
-        "include-cipher-suites" => "it is read only with ssl",
+        "max-attempts" => "the sink tries its hosts for as long as it takes",
     }
-    unsupported {
-        "ssl" => "TLS",
-        "hosts" => "several hosts for one sink; use a sink group",
-        "hosts.*" => "several hosts for one sink; use a sink group",
-        "client.type" => "a choice of RPC clients; for several hosts use a sink group",
-        "max-attempts" => "several hosts for one sink; use a sink group",
-        "host-selector" => "several hosts for one sink; use a sink group",
-        "backoff" => "several hosts for one sink; use a sink group",
-        "maxBackoff" => "several hosts for one sink; use a sink group",
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Client {
+    Default,
+    Failover,
+    LoadBalance,
+    Thrift,
+}
+
+/// A name of Flume's in any case, or the name of its class.
+fn one_of<T: Copy>(text: &str, choices: &[(&str, &str, T)]) -> Result<T, String> {
+    let class = text.strip_prefix("org.apache.flume.api.");
+    let chosen = choices.iter().find(|choice| choice.0.eq_ignore_ascii_case(text) || class == Some(choice.1));
+    chosen.map(|choice| choice.2).ok_or_else(String::new)
+}
+
+impl Value for Client {
+    const EXPECTS: &'static str = "default, default_failover, default_loadbalance or thrift";
+
+    fn parse(text: &str, _: &Section) -> Result<Self, String> {
+        let choices = [
+            ("default", "NettyAvroRpcClient", Self::Default),
+            ("default_failover", "FailoverRpcClient", Self::Failover),
+            ("default_loadbalance", "LoadBalancingRpcClient", Self::LoadBalance),
+            ("thrift", "ThriftRpcClient", Self::Thrift),
+        ];
+        one_of(text, &choices)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Selector {
+    is_random: bool,
+}
+
+impl Value for Selector {
+    const EXPECTS: &'static str = "round_robin or random";
+
+    fn parse(text: &str, _: &Section) -> Result<Self, String> {
+        let choices = [
+            ("round_robin", "LoadBalancingRpcClient$RoundRobinHostSelector", false),
+            ("random", "LoadBalancingRpcClient$RandomOrderHostSelector", true),
+        ];
+        one_of(text, &choices).map(|is_random| Self { is_random })
     }
 }
 
@@ -92,10 +121,51 @@ impl AvroSink {
     fn deflates(&self) -> bool {
         self.compression_type.eq_ignore_ascii_case("deflate")
     }
+
+    fn choice(&self) -> Choice {
+        let longest_rest = self.longest_rest.unless_zero().unwrap_or(DEFAULT_LONGEST_REST) * self.backoff.into();
+        match self.client {
+            Client::Default | Client::Thrift => Choice::First,
+            Client::Failover => Choice::Failover,
+            Client::LoadBalance => Choice::Balance { is_random: self.selector.is_random, longest_rest },
+        }
+    }
+
+    fn dialer(&self) -> Arc<dyn Dialer> {
+        match self.client {
+            Client::Thrift => Arc::new(thrift::Client { protocol: self.protocol, tls: self.tls.clone(), login: None }),
+            _ => Arc::new(self.clone()),
+        }
+    }
+
+    async fn connect(&self, context: &Context, address: &Address, tunnels: bool) -> io::Result<Box<dyn Stream>> {
+        let stream = context.env.net.connect(&address.host, address.port).await?;
+        self.tls.connect(context, &address.host, if tunnels { Tunnel::through(stream) } else { stream }).await
+    }
 }
 
-fn timeout_of(Lenient(Millis(timeout)): Lenient<Millis>) -> Duration {
-    if timeout < SHORTEST_TIMEOUT { DEFAULT_TIMEOUT } else { timeout }
+#[async_trait]
+impl Dialer for AvroSink {
+    async fn dial(&self, context: &Context, address: &Address, tunnels: &mut bool) -> io::Result<Link> {
+        // zlib belongs inside TLS. Flume 1.10 and later expect it outside, and hang up on a handshake that is not.
+        let may_tunnel = self.tls.is_on() && self.deflates();
+        let mut is_tunnel = std::mem::take(tunnels);
+        let stream = match self.connect(context, address, is_tunnel).await {
+            Err(error) if may_tunnel && error.kind() == ErrorKind::Unsupported => {
+                is_tunnel = !is_tunnel;
+                self.connect(context, address, is_tunnel).await?
+            }
+            connected => connected?,
+        };
+        let greeting = Greeting { patience: timeout_of(self.common.request_timeout) };
+        let mut caller = Caller::new(stream, self.zlib_level().filter(|_| !is_tunnel), context.env.clone());
+        if !caller.shake_hands(greeting).await? {
+            *tunnels = is_tunnel;
+            return Ok(Link::Calls(Box::new(caller)));
+        }
+        let (input, output) = caller.leave().await?;
+        Ok(Link::Hop(Hop::start(input, output, greeting, self.codec(), context.env.clone(), sender::sending(address))))
+    }
 }
 
 impl Check for AvroSink {
@@ -106,143 +176,38 @@ impl Check for AvroSink {
         if self.deflates() && self.compression_level > Some(9) {
             section.error("compression-level", "must be from 0 to 9", "");
         }
-        for (key, timeout) in [("connect-timeout", self.connect_timeout), ("request-timeout", self.request_timeout)] {
-            if timeout.0.0 < SHORTEST_TIMEOUT {
-                section.warn(key, "must be at least 1000; using 20000", "give it in milliseconds");
-            }
-        }
-        if self.port == 0 {
-            section.error("port", "must be the port that the next agent listens on", "");
+        if self.choice() == Choice::First && self.common.addresses(Choice::Failover).len() > 1 {
+            section.warn("hosts", "names several hosts, and only the first is used", "set client.type");
         }
     }
 }
 
 impl Describe for AvroSink {
     fn place(&self) -> String {
-        format!("{}:{}", self.hostname, self.port)
+        self.common.place(self.choice())
     }
 
     fn batch_size(&self) -> Option<(&'static str, u64)> {
-        Some(("batch-size", self.batch_size.0.get()))
+        Some(("batch-size", self.common.batch_size.0.get()))
+    }
+
+    fn trials(&self, context: &Context) -> Vec<Trial> {
+        sender::trials(self.dialer(), &self.common.addresses(self.choice()), context)
     }
 }
 
 #[async_trait]
 impl SinkSettings for AvroSink {
     fn promise(&self) -> SinkPromise {
-        SinkPromise::AsItsReceiver
+        let may_hop = self.client != Client::Thrift && self.common.addresses(self.choice()).len() == 1;
+        if may_hop { SinkPromise::AsItsReceiver } else { SinkPromise::AtLeastOnce }
     }
 
     fn doubt_timeout(&self) -> Duration {
         self.doubt_timeout.0
     }
 
-    async fn start(&self, Context { env, stats, .. }: Context, _: Arc<dyn Notebook>) -> Result<Box<dyn Sink>> {
-        let (settings, progress) = (self.clone(), Progress::default());
-        Ok(Box::new(Sender { settings, env, stats, link: None, reset_at: None, progress }))
-    }
-}
-
-struct Sender {
-    settings: AvroSink,
-    env: Env,
-    stats: Stats,
-    link: Option<Link>,
-    reset_at: Option<Instant>,
-    progress: Progress,
-}
-
-enum Link {
-    Java(Box<Caller>),
-    Hop(Hop),
-}
-
-impl Sender {
-    async fn connect(&mut self) -> io::Result<Link> {
-        let Self { settings, env, stats, .. } = &*self;
-        let greeting = Greeting { patience: timeout_of(settings.request_timeout) };
-        let stream = env.net.connect(&settings.hostname, settings.port).await?;
-        let mut caller = Caller::new(stream, settings.zlib_level(), env.clone(), stats.clone());
-        if !caller.shake_hands(greeting).await? {
-            return Ok(Link::Java(Box::new(caller)));
-        }
-        let (input, output) = caller.leave().await?;
-        Ok(Link::Hop(Hop::start(input, output, greeting, settings.codec(), env.clone(), self.sending())))
-    }
-
-    /// Connects anew once nothing is in flight, so that the next peer gets nothing that this one has.
-    async fn reset(&mut self) -> Result<()> {
-        if let Some(Link::Hop(hop)) = &self.link {
-            let _activity =
-                self.stats.doing(format!("waiting for {} to confirm, to connect anew", self.settings.place()));
-            hop.settled().await?;
-        }
-        let pace = self.pace();
-        self.open().await?;
-        if self.pace() != pace {
-            return Err(Error::retry(format_args!("another kind of agent now answers at {}", self.settings.place())));
-        }
-        Ok(())
-    }
-
-    fn sending(&self) -> String {
-        format!("cannot send to {}", self.settings.place())
-    }
-}
-
-#[async_trait]
-impl Sink for Sender {
-    async fn open(&mut self) -> Result<()> {
-        self.abandon();
-        let place = self.settings.place();
-        let _activity = self.stats.doing(format!("connecting to {place}"));
-        let link = within(timeout_of(self.settings.connect_timeout), self.connect()).await;
-        self.stats.add(if link.is_ok() { CONNECTION_CREATED } else { CONNECTION_FAILED }, 1);
-        self.link = Some(link.doing(|| format!("cannot connect to {place}"))?);
-        self.reset_at = self.settings.reset_interval.unless_zero().map(|interval| Instant::now() + interval);
-        Ok(())
-    }
-
-    fn pace(&self) -> Pace {
-        if matches!(self.link, Some(Link::Hop(_))) { Pace::Hop } else { Pace::EachWrite }
-    }
-
-    async fn write(&mut self, deliveries: Vec<Delivery>, aside: &mut SetAside) -> Result<()> {
-        if self.reset_at.is_some_and(|due| Instant::now() >= due) {
-            self.reset().await.map_err(|error| Error::new(ErrorKind::Declined, error))?;
-        }
-        match self.link.as_mut().expect("the sink is open") {
-            Link::Hop(hop) => hop.write(deliveries),
-            Link::Java(caller) => {
-                let result = caller.write(deliveries, aside, &self.settings, &mut self.progress).await;
-                result.doing(|| self.sending())
-            }
-        }
-    }
-
-    async fn checkpoint(&mut self, _last: bool) -> Result<Checkpoint> {
-        Ok(match &mut self.link {
-            Some(Link::Hop(hop)) => hop.checkpoint(),
-            // A Java agent has answered every call by the time that `write` returns.
-            _ => Box::pin(async { Ok(Vec::new()) }),
-        })
-    }
-
-    async fn attention(&mut self) -> Result<()> {
-        match &mut self.link {
-            Some(Link::Hop(hop)) => Err(hop.ended().await),
-            Some(Link::Java(caller)) => Err(caller.ended().await).doing(|| self.sending()),
-            None => std::future::pending().await,
-        }
-    }
-
-    fn abandon(&mut self) {
-        if self.link.take().is_some() {
-            self.stats.add(CONNECTION_CLOSED, 1);
-        }
-    }
-
-    async fn close(&mut self) {
-        self.abandon();
+    async fn start(&self, context: Context, _: Arc<dyn Notebook>) -> Result<Box<dyn Sink>> {
+        Ok(Box::new(Sender::new(&self.common, self.choice(), self.dialer(), context)))
     }
 }

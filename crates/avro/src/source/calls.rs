@@ -1,21 +1,18 @@
 //! Serves a Java agent or an SDK client.
 
-use super::{Server, until};
 use crate::input::{Frame, Input, Output};
 use crate::rpc::binary::Reader;
 use crate::rpc::handshake::{Match, Request, Response};
 use crate::rpc::pack::{self, Storer};
 use crate::rpc::protocol::{FLUME_1, Protocol};
 use crate::rpc::{self, APPEND, APPEND_BATCH, Answer, PING, events};
-use crate::{HEAVY_BYTES, work};
-use flumen_core::component::{Offer, Receipt};
+use crate::server::{Offered, Server};
+use crate::work;
 use flumen_core::limits::MAX_BATCH_BYTES;
-use flumen_core::stats::{self, Metric};
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use tokio::sync::mpsc;
-use tokio::time::timeout;
 
 /// The calls of one connection that may wait for their reply. Further ones are not read until then.
 const MAX_OPEN_CALLS: usize = 64;
@@ -30,8 +27,7 @@ struct Reply {
 enum Outcome {
     NoCall,
     Refused(String),
-    /// With the counter of calls that were accepted.
-    Offered(Receipt, Metric),
+    Offered(Offered),
 }
 
 /// Reads the next request. A sender may be idle between two of them for any time.
@@ -55,7 +51,7 @@ pub async fn serve(
             let reply = caller.call(serial, request).await?;
             // This fails only along with `replying`, which has the cause.
             let _ = replies.send(reply).await;
-            next = until(&server.stop, read(input)).await.transpose()?;
+            next = server.until_stop(read(input)).await?;
         }
         Ok(())
     };
@@ -84,8 +80,7 @@ impl Caller<'_> {
             None => Outcome::NoCall,
         };
         if let Outcome::Refused(why) = &outcome {
-            self.server.stats.add(stats::EVENT_READ_FAIL, 1);
-            log::warn!(target: self.server.stats.label(), "refused a call from {}: {why}", self.peer.ip());
+            self.server.refused(self.peer, why);
         }
         Ok(Reply { serial, handshake, outcome })
     }
@@ -93,7 +88,7 @@ impl Caller<'_> {
     async fn shake_hands(&mut self, request: Request<'_>) -> Response<'static> {
         let known = (request.client_hash == FLUME_1.hash).then(Protocol::flume);
         let protocol = match request.client_text.filter(|text| !text.is_empty()).map(<[u8]>::to_vec) {
-            Some(text) => Some(work(&self.server.env, true, move || Protocol::resolve(&text)).await),
+            Some(text) => Some(work(&self.server.context.env, true, move || Protocol::resolve(&text)).await),
             None => known,
         };
         let dialect = protocol.as_ref().map_or(&FLUME_1, |protocol| protocol.dialect);
@@ -109,26 +104,18 @@ impl Caller<'_> {
     }
 
     async fn run(&self, protocol: &Protocol, name: &str, request: Frame, start: usize) -> io::Result<Outcome> {
-        let Server { env, stats, intake, stop, .. } = self.server;
-        let (layout, received, accepted) = match name {
+        let layout = match name {
             PING => return Ok(Outcome::NoCall),
-            APPEND => (&protocol.append, stats::APPEND_RECEIVED, stats::APPEND_ACCEPTED),
-            APPEND_BATCH => (&protocol.append_batch, stats::APPEND_BATCH_RECEIVED, stats::APPEND_BATCH_ACCEPTED),
-            _ => return Ok(Outcome::Refused(format!("No such remote message: {name}"))),
+            APPEND => protocol.append.clone(),
+            APPEND_BATCH => protocol.append_batch.clone(),
+            _ => Err(format!("No such remote message: {name}")),
         };
-        let layout = match layout.clone() {
+        let layout = match layout {
             Ok(layout) => layout,
             Err(why) => return Ok(Outcome::Refused(why)),
         };
-        stats.add(received, 1);
-        let Frame { bytes, share: _until_put, .. } = request;
-        let batch = work(env, bytes.len() > HEAVY_BYTES, move || events::decode(bytes, start, &layout)).await?;
-        if batch.is_empty() {
-            return Ok(Outcome::Offered(Receipt::confirmed(), accepted));
-        }
-        let offer = intake.offer(Offer { events: batch.into(), stamp: None, awaited: self.server.waits_for_sinks });
-        let receipt = until(stop, timeout(intake.keep_alive(), offer)).await.and_then(Result::ok);
-        Ok(Outcome::Offered(receipt.unwrap_or_else(Receipt::declined), accepted))
+        let decode = move |bytes| events::decode(bytes, start, &layout);
+        self.server.offer(name == APPEND_BATCH, request, decode).await.map(Outcome::Offered)
     }
 }
 
@@ -142,11 +129,7 @@ async fn reply(
         let answer = match outcome {
             Outcome::NoCall => None,
             Outcome::Refused(why) => Some(Answer::Error(why)),
-            Outcome::Offered(receipt, accepted) => {
-                let is_safe = receipt.await.is_ok();
-                server.stats.add(if is_safe { accepted } else { stats::CHANNEL_WRITE_FAIL }, 1);
-                Some(if is_safe { Answer::Ok } else { Answer::Failed })
-            }
+            Outcome::Offered(offered) => Some(if server.is_safe(offered).await { Answer::Ok } else { Answer::Failed }),
         };
         let mut bytes = pack::write(serial, |out| {
             out.extend(handshake);

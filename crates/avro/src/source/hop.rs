@@ -1,13 +1,13 @@
 //! Serves the avro sink of another flumen agent.
 
-use super::{Server, until};
 use crate::hop::{Control, Greeting, MAX_BODY_BYTES, Message};
 use crate::input::{Input, Output};
 use crate::rpc::binary::Reader;
 use crate::rpc::handshake::{Match, Request, Response};
 use crate::rpc::pack::{self, Deflater};
+use crate::server::Server;
 use crate::{invalid, rpc};
-use flumen_core::component::{Offer, Receipt, Stop};
+use flumen_core::component::{Offer, Receipt, Stop, until};
 use flumen_core::stats::{APPEND_BATCH_ACCEPTED, APPEND_BATCH_RECEIVED, CHANNEL_WRITE_FAIL};
 use flumen_core::{ErrorKind, Events};
 use futures_util::stream::FuturesUnordered;
@@ -87,13 +87,15 @@ async fn take(
     input.end_zlib().await?;
     let mut number = 0;
     loop {
-        let Message::Batch(stamp, packed, _until_put) = Message::read(input, MAX_BODY_BYTES, &server.env).await? else {
+        let Message::Batch(stamp, packed, _until_put) =
+            Message::read(input, MAX_BODY_BYTES, &server.context.env).await?
+        else {
             continue;
         };
         if number >= credit.load(Ordering::Relaxed) {
             return Err(invalid("a batch came without credit"));
         }
-        server.stats.add(APPEND_BATCH_RECEIVED, 1);
+        server.context.stats.add(APPEND_BATCH_RECEIVED, 1);
         let offer = Offer { events: Events::Packed(packed), stamp: Some(stamp), awaited: true };
         // This fails only along with `acknowledge`, which has the cause.
         let _ = receipts.send((number, server.intake.offer(offer).await));
@@ -126,7 +128,7 @@ async fn acknowledge(
         }
         // One checkpoint confirms many batches, and one write answers them all.
         while let Some((number, result)) = resolved {
-            server.stats.add(if result.is_ok() { APPEND_BATCH_ACCEPTED } else { CHANNEL_WRITE_FAIL }, 1);
+            server.context.stats.add(if result.is_ok() { APPEND_BATCH_ACCEPTED } else { CHANNEL_WRITE_FAIL }, 1);
             match result {
                 Ok(()) => {
                     Control::Ack(number).put(&mut out);

@@ -6,5 +6,6 @@ mod hop;
 mod java_sink;
 mod java_source;
 mod settings;
+mod thrift;
 mod wire;
 mod world;

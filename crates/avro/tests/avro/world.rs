@@ -72,7 +72,11 @@ impl World {
     }
 
     pub async fn source(&self) -> RunningSource {
-        let settings = AvroSource::read_checked(&mut Section::of([("bind", "here"), ("port", "1")])).unwrap();
+        self.source_of::<AvroSource>().await
+    }
+
+    pub async fn source_of<S: Settings + SourceSettings>(&self) -> RunningSource {
+        let settings = S::read_checked(&mut Section::of([("bind", "here"), ("port", "1")])).unwrap();
         let (context, stop, (sender, offers)) = (self.context(Role::Source), Stop::new(), mpsc::unbounded_channel());
         let channel = Channel { has_room: watch::Sender::new(true), arrivals: watch::Sender::new(0), offers: sender };
         let (channel, stats) = (Arc::new(channel), context.stats.clone());
@@ -82,8 +86,12 @@ impl World {
 
     /// Not open yet.
     pub async fn sink(&self, keys: &[(&str, &str)]) -> Box<dyn Sink> {
+        self.sink_of::<AvroSink>(keys).await
+    }
+
+    pub async fn sink_of<S: Settings + SinkSettings>(&self, keys: &[(&str, &str)]) -> Box<dyn Sink> {
         let mut section = Section::of([("hostname", "there"), ("port", "1")].into_iter().chain(keys.iter().copied()));
-        let settings = AvroSink::read_checked(&mut section).unwrap();
+        let settings = S::read_checked(&mut section).unwrap();
         settings.start(self.context(Role::Sink), Arc::new(NoNotes)).await.unwrap()
     }
 

@@ -1,0 +1,340 @@
+//! Reads `[{"headers": {..}, "body": ".."}, ..]` as leniently as Flume's Gson does: with comments, single quotes, bare
+//! words, `=` or `=>` for `:`, and `;` for `,`.
+//!
+//! Escapes are undone in place, so that each body stays a piece of the request.
+
+use super::handler::{Refusal, at_most, push_body};
+use super::text::mark_bytes;
+use flumen_core::Batch;
+use flumen_core::batch::EventHeaders;
+use flumen_core::limits::{MAX_BATCH_BYTES, MAX_HEADERS};
+use memchr::{memchr2, memmem};
+use std::borrow::Cow;
+use std::ops::Range;
+
+const MAX_DEPTH: usize = 255;
+/// Keeps a browser from running the text as a script.
+const GUARD: &[u8] = b")]}'\n";
+
+type Result<T> = std::result::Result<T, Refusal>;
+type Place = Range<usize>;
+
+pub fn events(text: Vec<u8>) -> Result<Batch> {
+    let mut parser = Parser { at: mark_bytes(&text), text, has_rewritten: false };
+    let (mut bodies, mut headers) = (Vec::new(), Gathered::default());
+    parser.peek().map_err(|_| Refusal::unusable("the request is empty"))?;
+    parser.eat(GUARD);
+    if !parser.eat_token(b'[')? {
+        return Err(parser.null_in_place_of("an array of events"));
+    }
+    parser.items(|parser| {
+        if !parser.eat_token(b'{')? {
+            return Err(parser.null_in_place_of("an event"));
+        }
+        let mut body = None;
+        headers.pairs.clear();
+        let mut repeats = false;
+        parser.members(|parser, name| {
+            match &parser.text[name] {
+                b"body" => body = parser.scalar()?,
+                b"headers" => repeats = headers.read(parser)?,
+                _ => parser.skip(0)?,
+            }
+            Ok(())
+        })?;
+        headers.end_event(&parser.text, repeats)?;
+        push_body(&mut bodies, body.unwrap_or_default())
+    })?;
+    if !parser.text[parser.at..].trim_ascii().is_empty() {
+        return Err(parser.wrong("the end"));
+    }
+    Ok(Batch::from_spans(parser.text, bodies).with_event_headers(headers.all))
+}
+
+#[derive(Default)]
+struct Gathered {
+    all: EventHeaders,
+    /// The memory that `all` takes.
+    bytes: usize,
+    /// Of the present event.
+    pairs: Vec<[Place; 2]>,
+    /// Where the headers of the event before stand, and those of this one, unless they were rewritten.
+    previous: Option<Place>,
+    present: Option<Place>,
+}
+
+impl Gathered {
+    /// Returns whether they are those of the event before, to the letter.
+    fn read(&mut self, parser: &mut Parser) -> Result<bool> {
+        self.pairs.clear();
+        let (first, start) = (parser.peek()?, parser.at);
+        self.present =
+            self.previous.clone().filter(|previous| parser.text[start..].starts_with(&parser.text[previous.clone()]));
+        if let Some(same) = &self.present {
+            parser.at += same.len();
+            return Ok(true);
+        }
+        let mut add = |parser: &mut Parser, name| {
+            // A header that is null is left out.
+            self.pairs.extend(parser.scalar()?.map(|value| [name, value]));
+            at_most(MAX_HEADERS, self.pairs.len(), "headers on an event")
+        };
+        parser.has_rewritten = false;
+        if parser.eat(b"{") {
+            parser.members(add)?;
+        } else if parser.eat(b"[") {
+            parser.items(|parser| {
+                parser.expect(b"[", "a name and a value in brackets")?;
+                let name = parser.scalar()?.ok_or_else(|| parser.wrong("a name"))?;
+                parser.expect(b",;", "a comma")?;
+                add(parser, name)?;
+                parser.expect(b"]", "]")
+            })?;
+        } else if parser.scalar()?.is_some() {
+            return Err(parser.wrong("an object of headers"));
+        }
+        self.present = (b"{[".contains(&first) && !parser.has_rewritten).then_some(start..parser.at);
+        Ok(false)
+    }
+
+    fn end_event(&mut self, text: &[u8], repeats: bool) -> Result<()> {
+        self.previous = self.present.take();
+        if repeats {
+            self.all.repeat();
+            return Ok(());
+        }
+        let name = |[name, _]: &[Place; 2]| &text[name.clone()];
+        self.pairs.sort_unstable_by_key(name);
+        if self.pairs.windows(2).any(|pairs| name(&pairs[0]) == name(&pairs[1])) {
+            return Err(Refusal::bad("an event has a header twice"));
+        }
+        let valid = |place: &Place| str::from_utf8(&text[place.clone()]).ok();
+        if self.pairs.as_flattened().iter().all(|place| valid(place).is_some()) {
+            self.all.push(self.pairs.iter().filter_map(|[name, value]| valid(name).zip(valid(value))));
+        } else {
+            let mend = |pair: &[Place; 2]| pair.clone().map(|place| String::from_utf8_lossy(&text[place]));
+            let mended: Vec<[Cow<str>; 2]> = self.pairs.iter().map(mend).collect();
+            self.all.push(mended.iter().map(|[name, value]| (&**name, &**value)));
+        }
+        self.bytes += self.pairs.as_flattened().iter().map(|place| place.len() + size_of::<u64>()).sum::<usize>();
+        at_most(MAX_BATCH_BYTES, self.bytes, "bytes of headers")
+    }
+}
+
+struct Parser {
+    text: Vec<u8>,
+    at: usize,
+    has_rewritten: bool,
+}
+
+impl Parser {
+    #[cold]
+    fn wrong(&self, expected: &str) -> Refusal {
+        Refusal::bad(format_args!("the JSON is not valid: expected {expected} at byte {}", self.at))
+    }
+
+    /// Gson reads a null, or nothing between commas, and Flume then fails on it.
+    fn null_in_place_of(&mut self, expected: &str) -> Refusal {
+        let wrong = self.wrong(expected);
+        let is_null = matches!(self.peek(), Ok(b',' | b';' | b']')) || matches!(self.scalar(), Ok(None));
+        if is_null { Refusal::unusable(wrong.why) } else { wrong }
+    }
+
+    fn eat(&mut self, token: &[u8]) -> bool {
+        let is_next = self.text[self.at..].starts_with(token);
+        self.at += if is_next { token.len() } else { 0 };
+        is_next
+    }
+
+    fn eat_token(&mut self, token: u8) -> Result<bool> {
+        let is_next = self.peek()? == token;
+        self.at += usize::from(is_next);
+        Ok(is_next)
+    }
+
+    fn expect(&mut self, any_of: &[u8], what: &str) -> Result<()> {
+        if !any_of.contains(&self.peek()?) {
+            return Err(self.wrong(what));
+        }
+        self.at += 1;
+        Ok(())
+    }
+
+    /// The next byte after blanks and comments.
+    #[inline]
+    fn peek(&mut self) -> Result<u8> {
+        loop {
+            let rest = &self.text[self.at..];
+            self.at += match *rest {
+                [b' ' | b'\t' | b'\r' | b'\n', ..] => 1,
+                [b'#', ..] | [b'/', b'/', ..] => memchr2(b'\n', b'\r', rest).unwrap_or(rest.len()),
+                [b'/', b'*', ..] => memmem::find(&rest[2..], b"*/").ok_or_else(|| self.wrong("*/"))? + 4,
+                [next, ..] => return Ok(next),
+                [] => return Err(self.wrong("more")),
+            };
+        }
+    }
+
+    /// Reads on from just after the opening bracket.
+    fn list(&mut self, close: u8, mut read: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
+        if self.eat_token(close)? {
+            return Ok(());
+        }
+        loop {
+            read(self)?;
+            if self.eat_token(close)? {
+                return Ok(());
+            }
+            self.expect(b",;", "a comma")?;
+        }
+    }
+
+    fn items(&mut self, read: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
+        self.list(b']', read)
+    }
+
+    fn members(&mut self, mut read_value: impl FnMut(&mut Self, Place) -> Result<()>) -> Result<()> {
+        self.list(b'}', |parser| {
+            let (name, _) = parser.word()?;
+            parser.peek()?;
+            if !(parser.eat(b":") || parser.eat(b"=>") || parser.eat(b"=")) {
+                return Err(parser.wrong("a colon"));
+            }
+            read_value(parser, name)
+        })
+    }
+
+    fn skip(&mut self, depth: usize) -> Result<()> {
+        if depth > MAX_DEPTH {
+            Err(self.wrong("less nesting"))
+        } else if self.eat_token(b'{')? {
+            self.members(|parser, _| parser.skip(depth + 1))
+        } else if self.eat(b"[") {
+            self.items(|parser| if b",;]".contains(&parser.peek()?) { Ok(()) } else { parser.skip(depth + 1) })
+        } else {
+            self.word().map(drop)
+        }
+    }
+
+    /// A value's text, or `None` for null.
+    fn scalar(&mut self) -> Result<Option<Place>> {
+        let (place, is_quoted) = self.word()?;
+        let word = &mut self.text[place.clone()];
+        if !is_quoted && (word.eq_ignore_ascii_case(b"true") || word.eq_ignore_ascii_case(b"false")) {
+            word.make_ascii_lowercase();
+        }
+        Ok((is_quoted || !word.eq_ignore_ascii_case(b"null")).then_some(place))
+    }
+
+    /// With whether it was in quotes.
+    fn word(&mut self) -> Result<(Place, bool)> {
+        let (first, start) = (self.peek()?, self.at);
+        if first == b'"' || first == b'\'' {
+            return Ok((self.quoted(first)?, true));
+        }
+        self.at += self.text[start..].iter().take_while(|byte| !b"/\\;#={}[]:, \t\x0c\r\n".contains(byte)).count();
+        if self.at == start { Err(self.wrong("a string, a number or a word")) } else { Ok((start..self.at, false)) }
+    }
+
+    fn quoted(&mut self, quote: u8) -> Result<Place> {
+        self.at += 1;
+        let (start, mut end) = (self.at, self.at);
+        loop {
+            let run = memchr2(quote, b'\\', &self.text[self.at..]).ok_or_else(|| self.wrong("a closing quote"))?;
+            if end != self.at {
+                self.text.copy_within(self.at..self.at + run, end);
+            }
+            (end, self.at) = (end + run, self.at + run + 1);
+            if self.text[self.at - 1] == quote {
+                return Ok(start..end);
+            }
+            // No character is longer than its escape.
+            let character = self.escape()?;
+            end += character.encode_utf8(&mut self.text[end..]).len();
+            self.has_rewritten = true;
+        }
+    }
+
+    fn escape(&mut self) -> Result<char> {
+        let character = match self.text.get(self.at) {
+            Some(b'u') => return self.unicode_escape(),
+            Some(b'b') => '\u{8}',
+            Some(b'f') => '\u{c}',
+            Some(b'n') => '\n',
+            Some(b'r') => '\r',
+            Some(b't') => '\t',
+            Some(&same @ (b'"' | b'\'' | b'\\' | b'/' | b'\n')) => same.into(),
+            _ => return Err(self.wrong("an escape")),
+        };
+        self.at += 1;
+        Ok(character)
+    }
+
+    /// Half a surrogate pair becomes a question mark, as in Java.
+    fn unicode_escape(&mut self) -> Result<char> {
+        let unit_at = |at: usize| {
+            let digits = self.text.get(at..at + 6)?.strip_prefix(b"\\u")?;
+            digits.iter().try_fold(0, |unit: u16, &digit| Some(unit << 4 | char::from(digit).to_digit(16)? as u16))
+        };
+        let first = unit_at(self.at - 1).ok_or_else(|| self.wrong("four hexadecimal digits"))?;
+        let mut decoded = char::decode_utf16([first].into_iter().chain(unit_at(self.at + 5)));
+        let character = decoded.next().and_then(|character| character.ok()).unwrap_or('?');
+        self.at += 6 * character.len_utf16() - 1;
+        Ok(character)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+    use std::collections::BTreeMap;
+
+    fn random_text(random: &mut fastrand::Rng) -> String {
+        let characters = ['a', 'b', '"', '\\', '\n', '\u{1}', '/', '}', 'é', '€', '😀'];
+        (0..random.usize(..4)).filter_map(|_| random.choice(characters)).collect()
+    }
+
+    fn random_request(random: &mut fastrand::Rng) -> (Vec<(BTreeMap<String, String>, String)>, String) {
+        let (mut events, mut headers) = (Vec::new(), BTreeMap::new());
+        for _ in 0..random.usize(..6) {
+            if random.bool() {
+                headers = (0..random.usize(..3)).map(|_| (random_text(random), random_text(random))).collect();
+            }
+            events.push((headers.clone(), random_text(random)));
+        }
+        let event = |(headers, body): &(_, _)| json!({ "headers": headers, "x": [{ "body": 1 }], "body": body });
+        let text = serde_json::Value::from_iter(events.iter().map(event)).to_string();
+        (events, if random.bool() { text } else { text.replace('😀', r"\ud83d\uDE00").replace('€', r"\u20ac") })
+    }
+
+    #[test]
+    fn reads_back_what_another_library_writes() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..3000 {
+            let (expected, text) = random_request(&mut random);
+            let batch = events(text.clone().into()).unwrap();
+            let headers = |event| batch.headers(event).map(|(name, value)| (name.into(), value.into())).collect();
+            let event = |event| (headers(event), String::from_utf8(batch.body(event).into()).unwrap());
+            assert_eq!(Vec::from_iter((0..batch.len()).map(event)), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_cut_request_is_refused_and_a_damaged_one_never_panics() {
+        let mut random = fastrand::Rng::with_seed(2);
+        for _ in 0..3000 {
+            let mut text = random_request(&mut random).1.into_bytes();
+            let place = random.usize(..text.len());
+            assert!(events(text[..place].into()).is_err());
+            text[place] = random.choice(*b"\"'\\u{}[]:,/*#=\xff").unwrap();
+            let _ = events(text);
+        }
+    }
+
+    #[test]
+    fn deep_nesting_is_refused() {
+        let text = format!("[{{x:{}{}}}]", "[".repeat(100_000), "]".repeat(100_000));
+        assert!(events(text.into()).unwrap_err().why.contains("less nesting"));
+    }
+}
