@@ -47,6 +47,7 @@ pub struct Agent {
     bytes_to_replay: Vec<Arc<AtomicU64>>,
     /// Each with the task that empties it.
     letterboxes: Vec<(Arc<dyn Channel>, Task)>,
+    chains: Vec<Chain>,
     stop_sources: Stop,
     phase: Watch<Phase>,
     _lock: Lock,
@@ -106,6 +107,11 @@ impl Agent {
         let (whole_plan, of_sources) = (plan.clone(), contexts.clone());
         let (chains, ciphers) = env.blocking(move |_| start_interceptors(&whole_plan, &of_sources)).await?;
 
+        for (chain, context) in chains.iter().zip(&contexts).take(wanted.len()).filter(|(chain, _)| !chain.is_empty()) {
+            let chain = chain.clone();
+            env.blocking(move |_| chain.initialize()).await.doing(|| context.stats.label())?;
+        }
+
         let (mut channels, mut channel_letters, mut keepers) = (Vec::new(), Vec::new(), Vec::new());
         for (at, PlannedChannel { name, settings, .. }) in plan.channels.iter().enumerate() {
             let context = context(Role::Channel, name);
@@ -145,7 +151,7 @@ impl Agent {
         }
 
         let mut sources = Vec::new();
-        for (at, ((planned, context), chain)) in wanted.iter().zip(contexts).zip(chains).enumerate() {
+        for (at, ((planned, context), chain)) in wanted.iter().zip(contexts).zip(chains.clone()).enumerate() {
             let source = planned.settings.start(context.clone()).await.doing(|| context.stats.label())?;
             let intake = SourceIntake::start((plan, planned), &channels, &context, chain, ciphers.of_source(at));
             let (intake, keeper) = intake.await.doing(|| context.stats.label())?;
@@ -168,7 +174,18 @@ impl Agent {
                 task: spawn(source::supervise(source, settings, context, intake, stop_sources.clone())),
             })
             .collect();
-        Ok(Self { env, sources, channels, sinks, bytes_to_replay, letterboxes, stop_sources, phase, _lock: lock })
+        Ok(Self {
+            env,
+            sources,
+            channels,
+            sinks,
+            bytes_to_replay,
+            letterboxes,
+            chains,
+            stop_sources,
+            phase,
+            _lock: lock,
+        })
     }
 
     /// Of the sources, then the channels, then the sinks.

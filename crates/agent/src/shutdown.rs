@@ -51,6 +51,9 @@ impl Agent {
             let _ = timeout(SAVE_TIMEOUT, letterbox.close()).await;
         }
         wait_for(&mut self.sources, SAVE_TIMEOUT).await;
+        let chains = self.chains.iter().filter(|chain| !chain.is_empty()).cloned();
+        let closing = chains.map(|chain| self.env.blocking(move |_| chain.close()));
+        let _ = timeout(CLOSE_TIMEOUT, futures_util::future::join_all(closing)).await;
         self.stats().iter().for_each(|stats| stats.set(stats::STOP_TIME, self.env.now_ms() as u64));
         late
     }

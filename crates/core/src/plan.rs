@@ -44,7 +44,12 @@ impl PlannedSource {
     pub fn divides(&self) -> bool {
         let dead_letters =
             |it: &PlannedInterceptor| it.settings.traits().may_reject && it.on_error == OnError::DeadLetter;
-        self.selector != Selector::Replicating || self.splits() || self.interceptors.iter().any(dead_letters)
+        !self.divides_only_for_letters() || self.interceptors.iter().any(dead_letters)
+    }
+
+    /// Whether each channel gets all that is left of a batch, unless some of its events become dead letters.
+    pub fn divides_only_for_letters(&self) -> bool {
+        self.selector == Selector::Replicating && !self.splits()
     }
 
     /// The first interceptor that may have a batch divided differently when it is offered again.

@@ -3,7 +3,7 @@
 use flumen_core::cipher::Cipher;
 use flumen_core::component::{Context, Interceptor, OnError, Parts, Reason, Rejects};
 use flumen_core::plan::PlannedInterceptor;
-use flumen_core::{Batch, Doing, Result};
+use flumen_core::{Batch, Doing, Error, Result};
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -38,6 +38,22 @@ impl Chain {
         planned.iter().enumerate().map(stage).collect::<Result<_>>().map(Self)
     }
 
+    /// Blocks. Call it before the first batch.
+    pub fn initialize(&self) -> Result<()> {
+        self.0
+            .iter()
+            .try_for_each(|stage| stage.interceptor.initialize().doing(|| format!("interceptor {}", stage.name)))
+    }
+
+    /// Blocks.
+    pub fn close(&self) {
+        self.0.iter().for_each(|stage| stage.interceptor.close());
+    }
+
+    pub(super) fn needs_order(&self) -> bool {
+        self.0.iter().any(|stage| stage.interceptor.needs_order())
+    }
+
     /// Those that a dead letter has yet to pass. By name, since the list may have been edited in between.
     pub(super) fn without(&self, passed: &[String]) -> Self {
         if passed.is_empty() {
@@ -51,14 +67,17 @@ impl Chain {
         Self(left.map(with_passed).collect())
     }
 
-    /// Those that cut a batch into parts, with any before them, and the rest. The rest work on many parts at once.
+    /// Those that cut a batch into parts or need order, with any before them, and the rest. The rest work on many
+    /// parts at once.
     pub(super) fn halves(&self) -> (Self, Self) {
         let is_last_cut = |&at: &usize| self.0[at].splits && self.0.get(at + 1).is_none_or(|next| !next.splits);
-        let (head, tail) = self.0.split_at((0..self.0.len()).find(is_last_cut).map_or(0, |last| last + 1));
+        let last_ordered = self.0.iter().rposition(|stage| stage.interceptor.needs_order());
+        let last = (0..self.0.len()).find(is_last_cut).max(last_ordered);
+        let (head, tail) = self.0.split_at(last.map_or(0, |last| last + 1));
         (Self(head.into()), Self(tail.into()))
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
@@ -84,6 +103,8 @@ pub struct Rejected {
 pub enum Step {
     /// The next step must wait so long.
     Pause(Duration),
+    /// An interceptor is out of order. The next step tries it again.
+    Failed(Error),
     /// Events that have passed every interceptor, and those rejected since the last part. Either may be empty.
     Part(Batch, Vec<Rejected>),
 }
@@ -105,7 +126,11 @@ impl Iterator for Walk {
         loop {
             match self.next.take().filter(|batch| !batch.is_empty()) {
                 Some(batch) if self.open.len() == self.chain.0.len() => return Some(self.part(batch)),
-                Some(batch) => self.enter(batch),
+                Some(batch) => {
+                    if let Err(error) = self.enter(batch) {
+                        return Some(Step::Failed(error));
+                    }
+                }
                 None if !self.rejected.is_empty() => return Some(self.part(Batch::default())),
                 None if self.open.is_empty() => return None,
                 None => {}
@@ -127,10 +152,15 @@ impl Walk {
         Step::Part(batch, std::mem::take(&mut self.rejected))
     }
 
-    fn enter(&mut self, batch: Batch) {
+    fn enter(&mut self, batch: Batch) -> Result<()> {
         let stage = &self.chain.0[self.open.len()];
         let parts = stage.call(&batch, &mut self.rejected, |it| stage.interceptor.intercept(batch.clone(), it));
+        if let Some(error) = parts.as_ref().and_then(Parts::error) {
+            self.next = Some(batch);
+            return Err(error.clone().doing(format_args!("interceptor {}", stage.name)));
+        }
         self.open.push((batch, parts.unwrap_or_else(|| Batch::default().into())));
+        Ok(())
     }
 
     /// Has the innermost interceptor make its next part, and returns how long that must wait.

@@ -34,6 +34,8 @@ pub struct Outlet {
     letters: Option<Target>,
     division: Division,
     earlier: Vec<Division>,
+    /// Its mark is new at each start, but is needed only for a batch that has dead letters.
+    marks_only_letters: bool,
     /// Events balanced so far.
     balanced: AtomicU64,
     named_values: Mutex<BTreeSet<String>>,
@@ -63,7 +65,10 @@ impl Outlet {
             let planned = &plan.channels[at];
             (at, Target::new(open[at].channel.clone(), &planned.name, planned.settings.keep_alive()))
         };
-        let (division, earlier) = Division::load(plan, source, context).await;
+        let (division, mut earlier) = Division::load(plan, source, context).await;
+        let marks_only_letters = source.unsteady_interceptor().is_some() && source.divides_only_for_letters();
+        // Ids without a mark are then still in use, and the channels drop their repeats.
+        earlier.retain(|division| division.is_marked() || !marks_only_letters);
         let is_multiplexing = matches!(source.selector, Selector::Multiplexing { .. });
         for (metric, may_count) in
             [(REJECTED, !source.interceptors.is_empty()), (UNROUTED, is_multiplexing), (RESENT, !earlier.is_empty())]
@@ -80,6 +85,7 @@ impl Outlet {
             letterbox,
             division,
             earlier,
+            marks_only_letters,
             balanced: AtomicU64::new(0),
             named_values: Mutex::default(),
             is_secret,
@@ -121,6 +127,12 @@ impl Outlet {
 
     pub fn stamp(&self, stamp: Option<Stamp>, part: u64) -> Option<Stamp> {
         stamp.map(|stamp| self.division.stamp(stamp, part))
+    }
+
+    /// Whether the shares go under their batch's own id. Each then stands for the whole batch, so it does not matter
+    /// from which run of an interceptor that is not repeatable a channel has it.
+    pub fn keeps_id(&self, shares: &Shares) -> bool {
+        self.marks_only_letters && shares.letters.is_empty()
     }
 
     /// Gives every channel all events, unread.

@@ -6,22 +6,26 @@
 use super::chain::{Chain, Rejected, Step, Walk};
 use super::outlet::{Outlet, Shares};
 use super::unpack;
+use flumen_core::Batch;
 use flumen_core::component::{Offer, OnError, Receipt, Receipts};
 use flumen_core::env::{Task, spawn};
 use flumen_core::fair::FairLine;
 use flumen_core::id::{BatchId, Stamp};
 use flumen_core::limits::MAX_BATCH_BYTES;
+use flumen_core::retry::Backoff;
 use flumen_core::stats::{EVENT_ACCEPTED, GENERIC_PROCESSING_FAIL};
-use flumen_core::{Batch, Env};
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::sync::Arc;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use std::time::Duration;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::task::{JoinError, JoinSet};
 
 const MOST_BATCHES: usize = 32;
 const MOST_PARTS_AHEAD: usize = 8;
+/// Each try of an interceptor that is out of order may start a process.
+const LONGEST_REST: Duration = Duration::from_secs(10);
 
 pub struct Pipeline {
     outlet: Arc<Outlet>,
@@ -38,6 +42,8 @@ pub struct Pipeline {
 struct Open {
     receipts: BTreeMap<Key, Receipts>,
     without_id: u64,
+    /// Hangs up when the latest batch has passed the interceptors that need order.
+    latest: Option<oneshot::Receiver<()>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -89,7 +95,16 @@ impl Pipeline {
         let (events, awaited, (made, parts)) =
             (offer.events.len() as u64, offer.awaited, mpsc::channel(self.parts_ahead));
         let stamp = offer.stamp;
-        let maker = spawn(make_parts(self.outlet.clone(), chain.halves(), offer, made));
+        let (passing, passed) = oneshot::channel();
+        let earlier = chain.needs_order().then(|| open.latest.replace(passed)).flatten();
+        let making = make_parts(self.outlet.clone(), chain.halves(), offer, made);
+        let maker = spawn(async move {
+            if let Some(earlier) = earlier {
+                let _ = earlier.await;
+            }
+            making.await;
+            drop(passing);
+        });
         match self.jobs.send(Job { key, stamp, events, awaited, parts, maker, _place }) {
             Ok(()) => open.receipts.entry(key).or_default().issue(),
             Err(_) => Receipt::declined(),
@@ -114,7 +129,7 @@ async fn make_parts(outlet: Arc<Outlet>, (head, tail): (Chain, Chain), offer: Of
             return start(place, Batch::default(), vec![rejected]);
         }
     };
-    while let (rest, Some((batch, rejected))) = next_part(&outlet.env, walk, |rest, part| (rest, part)).await {
+    while let (rest, Some((batch, rejected))) = next_part(&outlet, walk, |rest, part| (rest, part)).await {
         start(place, batch, rejected);
         if rest.is_spent() {
             return;
@@ -140,7 +155,7 @@ async fn finish_part(
             rejected.splice(..0, earlier.unwrap_or_default());
             Some((rest, divider.divide(&batch.compacted(), &rejected, stamp)))
         };
-        let Some((rest, shares)) = next_part(&outlet.env, walk, divide).await else { return };
+        let Some((rest, shares)) = next_part(&outlet, walk, divide).await else { return };
         place.send(shares);
         walk = rest;
         if walk.is_spent() {
@@ -151,20 +166,32 @@ async fn finish_part(
 
 /// Walks on to the next part, and calls `then` on the same blocking thread.
 async fn next_part<T: Send + 'static>(
-    env: &Env,
+    outlet: &Outlet,
     mut walk: Walk,
     mut then: impl FnOnce(Walk, Option<(Batch, Vec<Rejected>)>) -> T + Send + 'static,
 ) -> T {
+    let mut backoff = None;
     loop {
-        let step = env.blocking(move |_| match walk.next() {
-            Some(Step::Pause(pause)) => ControlFlow::Continue((pause, walk, then)),
+        let step = outlet.env.blocking(move |_| match walk.next() {
+            Some(Step::Pause(pause)) => ControlFlow::Continue((Ok(pause), walk, then)),
+            Some(Step::Failed(error)) => ControlFlow::Continue((Err(error), walk, then)),
             Some(Step::Part(batch, rejected)) => ControlFlow::Break(then(walk, Some((batch, rejected)))),
             None => ControlFlow::Break(then(walk, None)),
         });
         match step.await {
-            ControlFlow::Break(result) => return result,
+            ControlFlow::Break(result) => {
+                if backoff.is_some() {
+                    outlet.stats.recovered();
+                }
+                return result;
+            }
             ControlFlow::Continue((pause, rest, later)) => {
                 (walk, then) = (rest, later);
+                let pause = pause.unwrap_or_else(|error| {
+                    outlet.stats.add(GENERIC_PROCESSING_FAIL, 1);
+                    outlet.stats.failing(error);
+                    backoff.get_or_insert_with(|| Backoff::up_to(LONGEST_REST)).pause()
+                });
                 tokio::time::sleep(pause).await;
             }
         }
@@ -194,7 +221,8 @@ impl Job {
         let (mut receipt, mut number) = (Receipt::confirmed(), 0);
         while let Some((mut finished, finisher)) = self.parts.recv().await {
             while let Some(shares) = finished.recv().await {
-                receipt = receipt.and(outlet.put(shares, outlet.stamp(self.stamp, number), self.awaited).await);
+                let stamp = if outlet.keeps_id(&shares) { self.stamp } else { outlet.stamp(self.stamp, number) };
+                receipt = receipt.and(outlet.put(shares, stamp, self.awaited).await);
                 number += 1;
             }
             finisher.await?;

@@ -1,5 +1,7 @@
 //! Interceptors, selectors and a source's dead letters.
 
+mod foreign;
+
 use super::*;
 use flumen_agent::dead_letters::{Letter, LetterFile, own_folder};
 use flumen_core::batch::Edit;

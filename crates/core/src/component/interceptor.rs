@@ -1,7 +1,7 @@
 use super::{Context, Describe};
 use crate::cipher::Cipher;
 use crate::settings::{Section, Value};
-use crate::{Batch, Result};
+use crate::{Batch, Error, Result};
 use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
@@ -44,6 +44,19 @@ impl Traits {
 pub trait Interceptor: Send + Sync {
     fn intercept(&self, batch: Batch, rejects: &mut Rejects) -> Parts;
 
+    /// Called once if it is going to get events. Some commands start it only for its cipher. An error stops the agent.
+    fn initialize(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether it must get one batch at a time, in their order, since it may remember them.
+    fn needs_order(&self) -> bool {
+        false
+    }
+
+    /// Called at a clean stop, perhaps while `intercept` runs. It must return within seconds.
+    fn close(&self) {}
+
     /// How long the agent holds back a part that this interceptor has made. Asked once for each.
     fn pause(&self, _part: &Batch) -> Duration {
         Duration::ZERO
@@ -62,6 +75,7 @@ pub struct Parts(Remaining);
 enum Remaining {
     One(Option<Batch>),
     Lazy(Box<NextPart>),
+    Retry(Error),
 }
 
 type NextPart = dyn FnMut(&mut Rejects) -> Option<Batch> + Send;
@@ -73,10 +87,20 @@ impl Parts {
         Self(Remaining::Lazy(Box::new(next)))
     }
 
+    /// No event is at fault, and none may have been rejected. The agent reports the error, and tries the batch again.
+    pub fn retry(error: Error) -> Self {
+        Self(Remaining::Retry(error))
+    }
+
+    pub fn error(&self) -> Option<&Error> {
+        if let Remaining::Retry(error) = &self.0 { Some(error) } else { None }
+    }
+
     pub fn next(&mut self, rejects: &mut Rejects) -> Option<Batch> {
         let part = match &mut self.0 {
             Remaining::One(batch) => batch.take(),
             Remaining::Lazy(next) => next(rejects),
+            Remaining::Retry(_) => None,
         };
         if part.is_none() {
             self.0 = Remaining::One(None);

@@ -1,0 +1,379 @@
+package flumen;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import java.io.BufferedInputStream;
+import java.io.ByteArrayInputStream;
+import java.io.DataInputStream;
+import java.io.FileDescriptor;
+import java.io.FileInputStream;
+import java.io.FileOutputStream;
+import java.io.IOException;
+import java.io.OutputStream;
+import java.lang.reflect.Constructor;
+import java.lang.reflect.InvocationTargetException;
+import java.nio.ByteBuffer;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.TreeMap;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.ReentrantLock;
+import org.apache.flume.Context;
+import org.apache.flume.Event;
+import org.apache.flume.event.SimpleEvent;
+import org.apache.flume.interceptor.Interceptor;
+
+/**
+ * Calls one source's interceptors for the agent. src/wire.rs describes the messages. They go both ways on standard
+ * input, which is a socket, so nothing that a class, a native library or the JVM prints can get among them.
+ *
+ * <p>This must compile and run on Java 8.
+ */
+public final class InterceptorHost {
+  private static final int BUILD = 0;
+  private static final int CALL_WITH_LIST = 1;
+  private static final int BUSY = 0;
+  private static final int DONE = 1;
+  private static final int FAILED = 2;
+  private static final int BROKEN = 3;
+  private static final int SAME_HEADERS = -1;
+  private static final int NO_EVENT = -1;
+  private static final int BEAT_MILLIS = 250;
+  private static final int CLOSE_MILLIS = 5000;
+  private static final int MOST_CAUSES = 5;
+
+  private static final OutputStream AGENT = new FileOutputStream(FileDescriptor.in);
+  private static final Map<Integer, Interceptor> INTERCEPTORS = new TreeMap<>();
+  /** Held while a request is served. */
+  private static final ReentrantLock SERVING = new ReentrantLock();
+  private static final Message BEAT = new Message();
+  private static volatile boolean isClosing;
+  /** Makes room to report an OutOfMemoryError. */
+  private static byte[] reserve = new byte[1 << 20];
+  /** The event that was looked at last, which is the likely cause of a failure. */
+  private static int touched = NO_EVENT;
+
+  private InterceptorHost() {}
+
+  public static void main(String[] args) {
+    try {
+      DataInputStream in = new DataInputStream(new BufferedInputStream(new FileInputStream(FileDescriptor.in), 1 << 16));
+      System.setIn(new ByteArrayInputStream(new byte[0]));
+      startDaemon(InterceptorHost::beatWhileServing);
+      Runtime.getRuntime().addShutdownHook(new Thread(InterceptorHost::closeAll));
+      serve(in);
+    } catch (IOException agentHasEnded) {
+      System.exit(0);
+    } catch (Throwable error) {
+      error.printStackTrace();
+    } finally {
+      // Threads that an interceptor started must not keep the JVM alive.
+      halt();
+    }
+  }
+
+  private static void serve(DataInputStream in) throws IOException {
+    byte[] buffer = new byte[0];
+    Message reply = new Message();
+    while (true) {
+      int kind = in.readInt();
+      int slot = in.readInt();
+      int length = in.readInt();
+      buffer = length <= buffer.length ? buffer : new byte[length];
+      in.readFully(buffer, 0, length);
+      ByteBuffer request = ByteBuffer.wrap(buffer, 0, length);
+      SERVING.lock();
+      touched = NO_EVENT;
+      int outcome = DONE;
+      try {
+        if (kind == BUILD) {
+          build(slot, request);
+        } else {
+          writeEvents(intercept(INTERCEPTORS.get(slot), readEvents(request), kind == CALL_WITH_LIST), reply);
+        }
+      } catch (Throwable error) {
+        reserve = error instanceof OutOfMemoryError ? null : reserve;
+        // After such an error the heap, or a class that failed to load, is of no more use.
+        boolean isFatal = error instanceof Error && !(error instanceof StackOverflowError || error instanceof AssertionError);
+        outcome = isFatal ? BROKEN : FAILED;
+        reply = new Message();
+        reply.put(describe(error, kind == BUILD).getBytes(UTF_8));
+      } finally {
+        SERVING.unlock();
+      }
+      reply.send(outcome);
+    }
+  }
+
+  private static void build(int slot, ByteBuffer request) throws Throwable {
+    close(INTERCEPTORS.remove(slot));
+    Map<String, String> keys = new HashMap<>();
+    putPairs(readPairs(request, request.getInt()), keys);
+    Class<?> type = Class.forName(keys.get("type"));
+    if (!Interceptor.Builder.class.isAssignableFrom(type)) {
+      throw new Misuse("is no Interceptor.Builder; name its builder, as in " + type.getName() + "$Builder");
+    }
+    Constructor<? extends Interceptor.Builder> constructor = type.asSubclass(Interceptor.Builder.class).getDeclaredConstructor();
+    constructor.setAccessible(true);
+    Interceptor.Builder builder;
+    try {
+      builder = constructor.newInstance();
+    } catch (InvocationTargetException wrapped) {
+      throw wrapped.getCause();
+    }
+    builder.configure(new Context(keys));
+    Interceptor interceptor = builder.build();
+    if (interceptor == null) {
+      throw new Misuse("returned null from build()");
+    }
+    interceptor.initialize();
+    INTERCEPTORS.put(slot, interceptor);
+  }
+
+  private static List<Event> intercept(Interceptor interceptor, List<Event> events, boolean withList) throws Misuse {
+    if (!withList) {
+      events.replaceAll(interceptor::intercept);
+      return events;
+    }
+    List<Event> result = interceptor.intercept(events);
+    if (result == null) {
+      touched = NO_EVENT;
+      throw new Misuse("returned null in place of a list");
+    }
+    return result;
+  }
+
+  private static List<Event> readEvents(ByteBuffer request) {
+    List<Event> events = new ArrayList<>();
+    String[] pairs = {};
+    while (request.hasRemaining()) {
+      int count = request.getInt();
+      pairs = count == SAME_HEADERS ? pairs : readPairs(request, count);
+      byte[] body = new byte[request.getInt()];
+      request.get(body);
+      events.add(new WatchedEvent(events.size(), pairs, body));
+    }
+    return events;
+  }
+
+  private static String[] readPairs(ByteBuffer request, int count) {
+    String[] pairs = new String[2 * count];
+    for (int at = 0; at < pairs.length; at++) {
+      byte[] text = new byte[request.getInt()];
+      request.get(text);
+      pairs[at] = new String(text, UTF_8);
+    }
+    return pairs;
+  }
+
+  private static void putPairs(String[] pairs, Map<String, String> map) {
+    for (int at = 0; at < pairs.length; at += 2) {
+      map.put(pairs[at], pairs[at + 1]);
+    }
+  }
+
+  /** Leaves out events, header names and header values that are null. */
+  private static void writeEvents(List<Event> events, Message reply) {
+    Map<String, String> before = null;
+    for (Event event : events) {
+      if (event == null) {
+        continue;
+      }
+      Map<String, String> headers = event.getHeaders() == null ? Collections.emptyMap() : event.getHeaders();
+      if (headers.equals(before)) {
+        reply.putInt(SAME_HEADERS);
+      } else {
+        writeHeaders(headers, reply);
+      }
+      before = headers;
+      byte[] body = event.getBody();
+      reply.putSized(body == null ? new byte[0] : body);
+    }
+  }
+
+  private static void writeHeaders(Map<String, String> headers, Message reply) {
+    int countAt = reply.length;
+    int count = 0;
+    reply.putInt(count);
+    for (Map.Entry<String, String> header : headers.entrySet()) {
+      if (header.getKey() != null && header.getValue() != null) {
+        reply.putSized(header.getKey().getBytes(UTF_8));
+        reply.putSized(header.getValue().getBytes(UTF_8));
+        count++;
+      }
+    }
+    reply.setInt(countAt, count);
+  }
+
+  /** An exception's message often quotes the event, which must reach neither the log nor a dead letter's reason. */
+  private static String describe(Throwable error, boolean withMessages) {
+    if (error instanceof Misuse) {
+      return error.getMessage();
+    }
+    StringBuilder text = new StringBuilder("threw ");
+    Throwable cause = error;
+    for (int depth = 0; cause != null && depth < MOST_CAUSES; depth++, cause = cause.getCause()) {
+      boolean isFromJvm = cause instanceof LinkageError || cause instanceof VirtualMachineError;
+      text.append(depth == 0 ? "" : ", caused by ").append(withMessages || isFromJvm ? cause : cause.getClass().getName());
+    }
+    // The class that we called tells the user's package. The innermost frame there says most.
+    String userPackage = null;
+    StackTraceElement place = null;
+    StackTraceElement[] frames = error.getStackTrace();
+    for (int at = frames.length - 1; at >= 0; at--) {
+      String name = frames[at].getClassName();
+      String itsPackage = name.substring(0, name.lastIndexOf('.') + 1);
+      if (userPackage == null && !name.matches("(flumen|java|jdk|sun)\\..*")) {
+        userPackage = itsPackage;
+      }
+      place = itsPackage.equals(userPackage) ? frames[at] : place;
+    }
+    return place == null ? text.toString() : text + " at " + place;
+  }
+
+  /** Tells the agent where a call hangs, and notices when the agent has been killed during one. */
+  private static void beatWhileServing() {
+    while (true) {
+      pause(BEAT_MILLIS);
+      try {
+        if (SERVING.isLocked() && !isClosing) {
+          BEAT.send(BUSY);
+        }
+      } catch (IOException agentHasEnded) {
+        halt();
+      } catch (OutOfMemoryError forTheCallToMeet) {
+        continue;
+      }
+    }
+  }
+
+  private static void closeAll() {
+    isClosing = true;
+    startDaemon(() -> {
+      pause(CLOSE_MILLIS);
+      halt();
+    });
+    try {
+      BEAT.send(BUSY);
+    } catch (IOException agentHasEnded) {
+      // They are closed all the same.
+    }
+    try {
+      // Never unlocked, since an interceptor that is closed must get no more events.
+      if (SERVING.tryLock(BEAT_MILLIS, TimeUnit.MILLISECONDS)) {
+        INTERCEPTORS.values().forEach(InterceptorHost::close);
+      }
+    } catch (InterruptedException interrupted) {
+      halt();
+    }
+  }
+
+  private static void close(Interceptor interceptor) {
+    try {
+      if (interceptor != null) {
+        interceptor.close();
+      }
+    } catch (Throwable error) {
+      System.err.println("close() " + describe(error, false));
+    }
+  }
+
+  private static void startDaemon(Runnable work) {
+    Thread thread = new Thread(work, "flumen");
+    thread.setDaemon(true);
+    thread.start();
+  }
+
+  private static void pause(int millis) {
+    try {
+      Thread.sleep(millis);
+    } catch (InterruptedException interrupted) {
+      // An early beat does no harm.
+    }
+  }
+
+  private static void halt() {
+    Runtime.getRuntime().halt(1);
+  }
+
+  /** An event that notes when it is looked at. */
+  public static final class WatchedEvent extends SimpleEvent {
+    private final transient int place;
+
+    WatchedEvent(int place, String[] pairs, byte[] body) {
+      this.place = place;
+      putPairs(pairs, super.getHeaders());
+      setBody(body);
+    }
+
+    @Override
+    public Map<String, String> getHeaders() {
+      touched = place;
+      return super.getHeaders();
+    }
+
+    @Override
+    public byte[] getBody() {
+      touched = place;
+      return super.getBody();
+    }
+  }
+
+  /** A breach of Flume's contract for interceptors. */
+  private static final class Misuse extends Exception {
+    private static final long serialVersionUID = 1;
+
+    Misuse(String message) {
+      super(message);
+    }
+  }
+
+  /** A reply, with room for its head. Its buffer is used again. */
+  private static final class Message {
+    private static final int HEAD_BYTES = 12;
+
+    private ByteBuffer bytes = ByteBuffer.allocate(HEAD_BYTES);
+    private int length = HEAD_BYTES;
+
+    void setInt(int at, int value) {
+      bytes.putInt(at, value);
+    }
+
+    void putInt(int value) {
+      setInt(extend(4), value);
+    }
+
+    void putSized(byte[] value) {
+      putInt(value.length);
+      put(value);
+    }
+
+    void put(byte[] value) {
+      int at = extend(value.length);
+      System.arraycopy(value, 0, bytes.array(), at, value.length);
+    }
+
+    private int extend(int more) {
+      int end = Math.addExact(length, more);
+      if (end > bytes.capacity()) {
+        bytes = ByteBuffer.wrap(Arrays.copyOf(bytes.array(), Math.max(end, 2 * length)));
+      }
+      length = end;
+      return end - more;
+    }
+
+    void send(int kind) throws IOException {
+      synchronized (AGENT) {
+        setInt(0, kind);
+        setInt(4, touched);
+        setInt(8, length - HEAD_BYTES);
+        AGENT.write(bytes.array(), 0, length);
+        length = HEAD_BYTES;
+      }
+    }
+  }
+}

@@ -1,0 +1,129 @@
+//! One JVM process, and the exchange of a request for its reply.
+
+use crate::wire::{Outcome, Reply};
+use flumen_core::{Doing, Result};
+use std::io::{self, BufRead, BufReader, ErrorKind, PipeReader, Read, Write};
+use std::net::Shutdown;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, ExitStatus};
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+const LONGEST_LOG_LINE: u64 = 4096;
+/// A little more than the JVM allows itself for closing.
+const CLOSING_TIME: Duration = Duration::from_secs(6);
+/// For the last words of one that has ended. A process that it started may keep its output open.
+const LAST_WORDS_TIME: Duration = Duration::from_millis(500);
+
+/// Killed when it is dropped.
+pub struct Jvm {
+    child: Child,
+    pub socket: Arc<UnixStream>,
+    /// Hangs up once all that it printed is in the log.
+    logged: mpsc::Receiver<()>,
+}
+
+/// A request that went wrong.
+#[derive(Debug)]
+pub struct Failure {
+    /// What the interceptor did, with nothing of an event.
+    pub what: String,
+    /// The event that it looked at last, by its place in the request.
+    pub touched: Option<usize>,
+    /// The JVM must be replaced.
+    pub is_fatal: bool,
+}
+
+impl Jvm {
+    /// What it prints is logged for `label`.
+    pub fn start(mut command: Command, label: &str) -> Result<Self> {
+        let ((socket, theirs), (printed, output)) = (UnixStream::pair()?, io::pipe()?);
+        // In a group of its own, since Ctrl-C must not end it while the agent still drains.
+        command.stdin(OwnedFd::from(theirs)).stdout(output.try_clone()?).stderr(output).process_group(0);
+        let child = command.spawn().doing(|| format!("cannot run {}", command.get_program().display()))?;
+        log::info!(target: label, "started a JVM for its interceptors, process {}", child.id());
+        let ((logging, logged), label) = (mpsc::channel(), label.to_string());
+        let jvm = Self { child, socket: socket.into(), logged };
+        std::thread::Builder::new().name("java-output".into()).spawn(move || {
+            log_lines(printed, &label);
+            drop(logging);
+        })?;
+        Ok(jvm)
+    }
+
+    /// Returns the reply's contents.
+    pub fn ask(&mut self, request: &[u8], limit: Duration) -> Result<Vec<u8>, Failure> {
+        let mut touched = None;
+        let (what, is_fatal) = match self.exchange(request, limit, &mut touched) {
+            Ok(Reply { outcome: Outcome::Done, contents, .. }) => return Ok(contents),
+            Ok(reply) => (String::from_utf8_lossy(&reply.contents).into(), reply.outcome == Outcome::Broken),
+            Err(error) => (self.explain(&error, limit), true),
+        };
+        Err(Failure { what, touched, is_fatal })
+    }
+
+    fn exchange(&self, request: &[u8], limit: Duration, touched: &mut Option<usize>) -> io::Result<Reply> {
+        let (mut socket, start) = (&*self.socket, Instant::now());
+        socket.set_write_timeout(Some(limit))?;
+        socket.set_read_timeout(Some(limit))?;
+        socket.write_all(request)?;
+        loop {
+            let reply = Reply::read(&mut socket)?;
+            *touched = reply.touched;
+            match reply.outcome {
+                Outcome::Busy if start.elapsed() >= limit => return Err(ErrorKind::TimedOut.into()),
+                Outcome::Busy => {}
+                _ => return Ok(reply),
+            }
+        }
+    }
+
+    fn explain(&mut self, error: &io::Error, limit: Duration) -> String {
+        match error.kind() {
+            ErrorKind::TimedOut | ErrorKind::WouldBlock => format!("did not return within {} s", limit.as_secs()),
+            ErrorKind::InvalidData => error.to_string(),
+            _ => match self.wait(LAST_WORDS_TIME) {
+                Some(status) => format!("lost its JVM ({status})"),
+                None => "lost its JVM".into(),
+            },
+        }
+    }
+
+    /// Lets it close its interceptors.
+    pub fn close(mut self) {
+        let _ = self.socket.shutdown(Shutdown::Both);
+        self.wait(CLOSING_TIME);
+    }
+
+    fn wait(&mut self, limit: Duration) -> Option<ExitStatus> {
+        let start = Instant::now();
+        loop {
+            match self.child.try_wait() {
+                Ok(None) if start.elapsed() < limit => std::thread::sleep(Duration::from_millis(5)),
+                ended => return ended.ok()?,
+            }
+        }
+    }
+}
+
+impl Drop for Jvm {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        self.wait(CLOSING_TIME);
+        let _ = self.logged.recv_timeout(LAST_WORDS_TIME);
+    }
+}
+
+fn log_lines(printed: PipeReader, label: &str) {
+    let (mut printed, mut line) = (BufReader::new(printed), Vec::new());
+    while let Ok(1..) = printed.by_ref().take(LONGEST_LOG_LINE).read_until(b'\n', &mut line) {
+        // Stack traces are indented with tabs, which the log would escape.
+        match String::from_utf8_lossy(&line).trim_end().replace('\t', "  ") {
+            text if text.is_empty() => {}
+            text => log::info!(target: label, "java: {text}"),
+        }
+        line.clear();
+    }
+}

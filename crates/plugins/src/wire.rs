@@ -1,0 +1,191 @@
+//! The messages between the agent and `InterceptorHost.java`. Numbers have 32 bits and are big-endian.
+//!
+//! | Message | Head | Contents |
+//! |---|---|---|
+//! | Request | kind, the interceptor's slot, length | Its keys as pairs, or events |
+//! | Reply | kind, the event looked at last or -1, length | Nothing, events, or the text of a failure |
+//!
+//! An event is its headers as pairs, or -1 for those of the event before, and then its body. Pairs are a count, then
+//! each name and value. A name, a value and a body each follow their length.
+
+use bytes::{Buf, BufMut};
+use flumen_core::Batch;
+use flumen_core::batch::{EventHeaders, Span};
+use flumen_core::limits::{MAX_BATCH_BYTES, MAX_BATCH_EVENTS, MAX_EVENT_BYTES, MAX_HEADERS};
+use std::io::{self, Read};
+use std::ops::Range;
+
+const HEAD_BYTES: usize = 12;
+const SAME_HEADERS: u32 = u32::MAX;
+const GARBLED: &str = "gave a garbled reply";
+const TOO_MUCH: &str = "made more than 128 MiB, or 4,000,000 events, of one batch";
+
+#[derive(Clone, Copy)]
+pub enum Ask {
+    Build,
+    CallWithList,
+    CallWithEach,
+}
+
+pub fn build<'a>(slot: u32, keys: impl Iterator<Item = (&'a str, &'a str)>) -> Vec<u8> {
+    request(Ask::Build, slot, 0, |out| put_pairs(out, keys))
+}
+
+pub fn call(ask: Ask, slot: u32, batch: &Batch, events: Range<usize>) -> Vec<u8> {
+    request(ask, slot, batch.body_bytes(events.clone()) + 8 * events.len(), |out| {
+        let list = batch.part(events);
+        for run in list.header_runs() {
+            put_pairs(out, list.headers(run.start));
+            put_sized(out, list.body(run.start));
+            for event in run.skip(1) {
+                out.put_u32(SAME_HEADERS);
+                put_sized(out, list.body(event));
+            }
+        }
+    })
+}
+
+fn request(ask: Ask, slot: u32, expected: usize, contents: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
+    let mut out = Vec::with_capacity(expected + 1024);
+    [ask as u32, slot, 0].into_iter().for_each(|number| out.put_u32(number));
+    contents(&mut out);
+    let length = (out.len() - HEAD_BYTES) as u32;
+    (&mut out[HEAD_BYTES - 4..]).put_u32(length);
+    out
+}
+
+fn put_pairs<'a>(out: &mut Vec<u8>, pairs: impl Iterator<Item = (&'a str, &'a str)>) {
+    let (count_at, mut count) = (out.len(), 0);
+    out.put_u32(count);
+    for (name, value) in pairs {
+        put_sized(out, name.as_bytes());
+        put_sized(out, value.as_bytes());
+        count += 1;
+    }
+    (&mut out[count_at..]).put_u32(count);
+}
+
+fn put_sized(out: &mut Vec<u8>, bytes: &[u8]) {
+    out.put_u32(bytes.len() as u32);
+    out.extend_from_slice(bytes);
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    /// The call goes on, and another reply follows.
+    Busy,
+    Done,
+    Failed,
+    /// It failed, and the JVM is of no more use.
+    Broken,
+}
+
+pub struct Reply {
+    pub outcome: Outcome,
+    /// By its place in the request.
+    pub touched: Option<usize>,
+    pub contents: Vec<u8>,
+}
+
+impl Reply {
+    /// An error of the kind `InvalidData` says what the interceptor did.
+    pub fn read(from: &mut impl Read) -> io::Result<Self> {
+        let invalid = |what| io::Error::new(io::ErrorKind::InvalidData, what);
+        let mut head = [0; HEAD_BYTES];
+        from.read_exact(&mut head)?;
+        let mut head = &head[..];
+        let (kind, touched, length) = (head.get_u32() as usize, head.get_i32(), head.get_u32() as usize);
+        let outcomes = [Outcome::Busy, Outcome::Done, Outcome::Failed, Outcome::Broken];
+        let outcome = *outcomes.get(kind).ok_or_else(|| invalid(GARBLED))?;
+        if length > MAX_BATCH_BYTES {
+            return Err(invalid(TOO_MUCH));
+        }
+        let mut contents = vec![0; length];
+        from.read_exact(&mut contents)?;
+        Ok(Self { outcome, touched: touched.try_into().ok(), contents })
+    }
+}
+
+/// The events that the calls for one batch have returned.
+#[derive(Default)]
+pub struct Output {
+    bodies: Vec<u8>,
+    spans: Vec<Span>,
+    headers: EventHeaders,
+    reply_bytes: usize,
+}
+
+impl Output {
+    /// Adds all events of a reply, or none. The error says what the interceptor did.
+    pub fn add(&mut self, reply: &[u8]) -> Result<(), &'static str> {
+        let mut events = self.spans.len();
+        each_event(reply, |_, _| events += 1)?;
+        if events > MAX_BATCH_EVENTS || self.reply_bytes + reply.len() > MAX_BATCH_BYTES {
+            return Err(TOO_MUCH);
+        }
+        self.reply_bytes += reply.len();
+        self.bodies.reserve(reply.len());
+        each_event(reply, |headers, body| {
+            match headers {
+                Some(pairs) => self.headers.push(pairs.iter().copied()),
+                None => self.headers.repeat(),
+            }
+            self.spans.push((self.bodies.len()..self.bodies.len() + body.len()).into());
+            // With their line feeds, a text sink writes the bodies as they lie.
+            self.bodies.extend_from_slice(body);
+            self.bodies.push(b'\n');
+        })
+    }
+
+    pub fn finish(self) -> Batch {
+        Batch::from_spans(self.bodies, self.spans).with_event_headers(self.headers)
+    }
+}
+
+/// The headers are `None` if they are those of the event before.
+fn each_event(mut rest: &[u8], mut visit: impl FnMut(Option<&[(&str, &str)]>, &[u8])) -> Result<(), &'static str> {
+    let (mut pairs, mut is_first) = (Vec::new(), true);
+    while !rest.is_empty() {
+        let count = rest.try_get_u32().or(Err(GARBLED))?;
+        let is_same = count == SAME_HEADERS && !is_first;
+        if !is_same {
+            if count as usize > MAX_HEADERS {
+                return Err("gave an event more than 10,000 headers");
+            }
+            pairs.clear();
+            for _ in 0..count {
+                let mut text = || str::from_utf8(sized(&mut rest)?).or(Err(GARBLED));
+                pairs.push((text()?, text()?));
+            }
+        }
+        let body = sized(&mut rest)?;
+        if body.len() > MAX_EVENT_BYTES {
+            return Err("made a body of more than 64 MiB");
+        }
+        visit((!is_same).then_some(&pairs), body);
+        is_first = false;
+    }
+    Ok(())
+}
+
+fn sized<'a>(rest: &mut &'a [u8]) -> Result<&'a [u8], &'static str> {
+    let length = rest.try_get_u32().or(Err(GARBLED))?;
+    rest.split_off(..length as usize).ok_or(GARBLED)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn events_come_back_whole_and_a_cut_reply_adds_none() {
+        let batch = Batch::from_bodies([&b"skipped"[..], b"a\n\xff", b"", b"c"]).with_header("\u{57ce}", "v");
+        let reply = call(Ask::CallWithList, 0, &batch, 1..4).split_off(HEAD_BYTES);
+        let mut output = Output::default();
+        assert_eq!(output.add(&reply[..reply.len() - 1]), Err(GARBLED));
+        assert_eq!(output.add(&reply), Ok(()));
+        let back = output.finish();
+        assert!(back.bodies().eq(batch.bodies().skip(1)));
+        assert_eq!(back.headers(2).collect::<Vec<_>>(), [("\u{57ce}", "v")]);
+    }
+}
