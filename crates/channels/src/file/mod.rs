@@ -15,14 +15,14 @@ mod reclaimer;
 mod record;
 mod recovery;
 mod segment;
+mod shared;
 mod takeover;
 mod writer;
 
 pub use inspect::Report;
 
-use crate::ledger::LogEnd;
 use crate::lender::QueueLender;
-use crate::queue::{Queue, REPEATS_DROPPED, State};
+use crate::queue::Queue;
 use async_trait::async_trait;
 use encryption::{CipherProvider, Enabled, JceksFile};
 use flumen_core::cipher::Cipher;
@@ -31,23 +31,18 @@ use flumen_core::component::{
 };
 use flumen_core::env::{Disk, Lock, Task, spawn};
 use flumen_core::fair::{FairLine, Turn};
-use flumen_core::id::{BatchId, Stamp};
-use flumen_core::limits::MIB;
+use flumen_core::id::BatchId;
 use flumen_core::settings::{Check, Commas, Lenient, Prefixed, Seconds, Section, Words};
-use flumen_core::stats::{self, Metric};
-use flumen_core::{Env, Events, Result, settings};
-use flumen_crypto::RingCipher;
+use flumen_core::stats::Metric;
+use flumen_core::{Env, Result, settings};
 use parking_lot::Mutex;
-use segment::Segments;
+use shared::{Log, LogState};
 use std::collections::{BTreeSet, VecDeque};
 use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 use takeover::{FlumeLock, Takeover};
-
-/// Batches that wait for the disk. Enough for the next sync to be worth its while.
-const UNSYNCED_BYTES: usize = 8 * MIB;
 
 const CLOSED: Metric = Metric("Closed");
 const UNHEALTHY: Metric = Metric("Unhealthy");
@@ -205,86 +200,6 @@ struct OpenChannel {
     _tasks: Vec<Task>,
     _flume_locks: Arc<Mutex<Vec<FlumeLock>>>,
     _locks: Vec<Lock>,
-}
-
-/// What the writer, the reader and the reclaimer share. They all wait on the queue.
-struct Log {
-    queue: Arc<Queue>,
-    settings: FileChannel,
-    cipher: Option<Arc<RingCipher>>,
-    /// Locked after the queue's state and before the ledger.
-    state: Mutex<LogState>,
-}
-
-struct LogState {
-    segments: Segments,
-    /// How far the log is synced.
-    end: LogEnd,
-    unsynced: VecDeque<Unsynced>,
-    /// Of the unsynced batches.
-    ids: BTreeSet<BatchId>,
-    bytes: usize,
-    /// The disk is full or failing.
-    is_stuck: bool,
-}
-
-impl LogState {
-    fn can_write(&self) -> bool {
-        self.bytes < UNSYNCED_BYTES && !self.is_stuck
-    }
-}
-
-struct Unsynced {
-    sender: Option<Stamp>,
-    events: Events,
-    receipts: Receipts,
-}
-
-impl Log {
-    fn admits(&self, queue: &State) -> bool {
-        let below_capacity = queue.unread_events + queue.ready_events < self.settings.capacity.0.get();
-        queue.closed || (below_capacity && queue.left_by_flume.is_none() && self.state.lock().can_write())
-    }
-
-    /// What must stay free. A takeover goes further, since Flume stops at that mark and its files go only afterwards.
-    fn required_space(&self) -> u64 {
-        let is_taking_over = self.queue.quietly(|queue| queue.left_by_flume.is_some());
-        self.settings.minimum_required_space / if is_taking_over { 4 } else { 1 }
-    }
-
-    fn put(&self, Offer { events, stamp, .. }: Offer) -> Receipt {
-        let (stats, count) = (&self.queue.stats, events.len() as u64);
-        self.queue.update(|queue| {
-            if queue.closed {
-                return Receipt::declined();
-            }
-            stats.add(stats::EVENT_PUT_ATTEMPT, count);
-            let mut log = self.state.lock();
-            if let Some(receipt) = stamp.and_then(|stamp| self.as_repeat(&mut log, stamp.id)) {
-                stats.add(REPEATS_DROPPED, count);
-                return receipt;
-            }
-            if count == 0 {
-                return self.queue.record_empty(stamp);
-            }
-            let mut receipts = Receipts::default();
-            let receipt = receipts.issue();
-            queue.unread_events += count;
-            log.bytes += events.held_bytes();
-            log.ids.extend(stamp.map(|stamp| stamp.id));
-            log.unsynced.push_back(Unsynced { sender: stamp, events, receipts });
-            receipt
-        })
-    }
-
-    /// The receipt for a batch that has entered before.
-    fn as_repeat(&self, log: &mut LogState, id: BatchId) -> Option<Receipt> {
-        if log.ids.contains(&id) {
-            let is_original = |batch: &&mut Unsynced| batch.sender.is_some_and(|stamp| stamp.id == id);
-            return log.unsynced.iter_mut().find(is_original).map(|original| original.receipts.issue());
-        }
-        self.queue.ledger.state().has_seen(id).then(Receipt::confirmed)
-    }
 }
 
 #[async_trait]

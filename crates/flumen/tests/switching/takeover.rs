@@ -60,6 +60,9 @@ fn flume_and_flumen_take_turns_on_the_same_folders_and_shut_each_other_out() {
     flume.say("stop");
     assert!(site.logs().len() > 10);
     assert_says(site.command("channel show"), 0, &["from Flume  2500 events"]);
+    let from_backup = site.copy().without_checkpoint();
+    let (_, text) = crate::run(from_backup.command("drain"));
+    assert!(!text.contains("no usable checkpoint") && from_backup.delivered().into_iter().eq(3500..6000), "{text}");
 
     let mut agent = Agent::flumen(FLUMEN, &site.config()).start();
     agent.wait_for_metric("SINK.k1", "EventDrainSuccessCount", 2500);
@@ -246,7 +249,6 @@ fn memory_does_not_grow_with_the_backlog() {
     for site in [site.copy().without_checkpoint(), site] {
         let mut agent = Agent::flumen(FLUMEN, &site.config_without_sink()).start();
         agent.wait_for_log("took over");
-        // Its pointers alone would take 24 MB, and its events 200.
         let peak = agent.usage().peak_rss;
         assert!(agent.terminate().success() && peak < 64 << 20, "{peak} bytes");
         assert!(site.drain().into_iter().eq(200_000..3_100_000));

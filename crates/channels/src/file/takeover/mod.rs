@@ -123,13 +123,14 @@ impl Takeover {
             let is_damaged = unreadable.contains_key(&log.number) || damage.iter().any(|at| at.log == log.number);
             (log, if is_damaged { Fate::SetAside } else { Fate::Deleted })
         };
+        let target = queue.stats.label();
         for (number, count) in &unreadable {
             let fate = self.logs.get(number).map_or("are lost with that file, which is missing".into(), set_aside);
-            log::error!(target: queue.stats.label(), "{count} events of Flume's log-{number} cannot be read, and {fate}");
+            log::error!(target: target, "{count} events of Flume's log-{number} cannot be read, and {fate}");
         }
         for at in &damage {
             let (fate, number, offset) = (set_aside(&self.logs[&at.log]), at.log, at.offset);
-            log::error!(target: queue.stats.label(), "records before byte {offset} of Flume's log-{number} are damaged, and {fate}");
+            log::error!(target: target, "records before byte {offset} of Flume's log-{number} are damaged, and {fate}");
         }
         queue.stats.add(DAMAGED_EVENTS, unreadable.values().sum());
         queue.stats.add(DAMAGED_BATCHES, damage.len() as u64);
