@@ -126,7 +126,7 @@ pub fn with_headers(config: Config) -> Config {
     config.set("a1.sinks.k1.sink.serializer", "header_and_text")
 }
 
-fn lines_under(dir: &Path) -> Vec<String> {
+pub fn lines_under(dir: &Path) -> Vec<String> {
     let mut bytes = Vec::new();
     read_folder(dir, &mut bytes);
     String::from_utf8_lossy(&bytes).lines().map(String::from).collect()

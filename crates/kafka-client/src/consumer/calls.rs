@@ -12,6 +12,8 @@ use std::collections::BTreeMap;
 /// The protocol's times for the two ends of a partition.
 const EARLIEST: i64 = -2;
 const LATEST: i64 = -1;
+/// A follower answers later versions too, so a reader would stay with a former leader however far that fell behind.
+const FETCH_VERSION: i16 = 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Position {
@@ -54,7 +56,7 @@ pub async fn fetch(broker: &Connection, settings: &ConsumerSettings, asked: &[(P
             FetchTopic::default().with_topic(name).with_partitions(entries)
         }));
     let offsets: BTreeMap<_, _> = offsets.collect();
-    let response = broker.call_within(settings.fetch_max_wait.0, 11, |_| request).await?;
+    let response = broker.call_within(settings.fetch_max_wait.0, FETCH_VERSION, |_| request).await?;
     crate::check(response.error_code).doing(|| format!("cannot fetch from {broker}"))?;
 
     let mut answers = BTreeMap::new();

@@ -9,10 +9,12 @@ use flumen_core::stats::{Metric, Stats};
 use flumen_core::{Error, Result};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
 const LAG: Metric = Metric("KafkaConsumerLag");
+const LEAST_AGE: Duration = Duration::from_secs(1);
 
 pub struct Fetcher {
     client: Client,
@@ -24,6 +26,8 @@ pub struct Fetcher {
     busy: BTreeSet<i32>,
     /// When to look for the leaders that are not known.
     look_up_at: Option<Instant>,
+    /// A leader that is cut off from its cluster goes on answering that there is nothing new.
+    looked_up: Instant,
     backoff: Backoff,
     turns: u64,
     /// Every failure leads to a look-up. At other times, a fault is not ours to clear.
@@ -72,6 +76,7 @@ impl Fetcher {
             settings: Arc::new(settings),
             calls: JoinSet::new(),
             busy: BTreeSet::new(),
+            looked_up: Instant::now(),
             backoff: Backoff::default(),
             turns: 0,
             has_looked_up: false,
@@ -85,6 +90,9 @@ impl Fetcher {
     pub async fn next(&mut self) -> Vec<(Partition, Fetched)> {
         let mut news = Vec::new();
         while news.is_empty() {
+            if self.looked_up.elapsed() >= self.client.metadata_max_age().max(LEAST_AGE) && !self.cursors.is_empty() {
+                self.look_up_leaders().await;
+            }
             self.prefetch();
             tokio::select! {
                 biased;
@@ -143,8 +151,8 @@ impl Fetcher {
     async fn look_up_leaders(&mut self) {
         let topics: BTreeSet<_> = self.cursors.keys().map(|partition| partition.topic.as_str()).collect();
         let found = self.client.metadata(Some(&Vec::from_iter(topics)), false).await;
-        self.look_up_at = None;
-        self.has_looked_up = true;
+        self.has_looked_up |= self.look_up_at.take().is_some() || found.is_err();
+        self.looked_up = Instant::now();
         let found = found.inspect_err(|error| self.stats.failing(error)).ok();
         for (partition, cursor) in &mut self.cursors {
             if let Some(found) = &found {

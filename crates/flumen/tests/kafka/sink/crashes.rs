@@ -141,6 +141,9 @@ fn leaders_move_to_another_broker_and_back() {
         .set("controller.quorum.voters", format!("1@127.0.0.1:{}", first.port() + 1))
         .set("listeners", format!("PLAINTEXT://127.0.0.1:{port}"))
         .start();
+    let out = tempfile::tempdir().unwrap();
+    let reader = Config::new("a1.sinks = k1\na1.channels = c1").file_roll("k1", out.path()).memory_channel();
+    let mut reader = crate::reading::start(&reader.kafka_source(&first, "plain"));
     survive(&first, &format!("127.0.0.1:{port},{}", first.servers()), |write, agents| {
         let mut written = 0;
         let mut deliver = |rounds| {
@@ -156,6 +159,13 @@ fn leaders_move_to_another_broker_and_back() {
         second.restart();
         deliver(20);
     });
+    let mut written = values(&first, "plain");
+    reader.wait_for_metric(SINK, "EventDrainSuccessCount", written.len() as u64);
+    assert!(reader.terminate().success());
+    let mut read = crate::reading::lines_under(out.path());
+    written.sort();
+    read.sort();
+    assert!(read == written);
 }
 
 #[test]
