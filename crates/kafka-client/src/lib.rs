@@ -12,6 +12,7 @@ pub mod records;
 mod request;
 mod security;
 mod settings;
+mod trial;
 mod zookeeper;
 
 pub use client::{Client, Coordinator, Topic};
@@ -21,6 +22,7 @@ pub use kafka_protocol::{ResponseError, messages};
 pub use producer::{Acks, Layout, Producer, ProducerSettings, Refusal, Topics, check_topic_name};
 pub use request::Request;
 pub use settings::{ClientSettings, Properties, Servers, rename};
+pub use trial::Access;
 pub use zookeeper::ZooKeeper;
 
 use flumen_core::{Error, Result};

@@ -4,12 +4,12 @@ use crate::channel::KafkaChannel;
 use crate::reader::{Decoder, Reader};
 use crate::sink::KafkaSink;
 use async_trait::async_trait;
-use flumen_core::component::{Context, Describe, Intake, Source, SourcePromise, SourceSettings, Stop};
+use flumen_core::component::{Context, Describe, Intake, Source, SourcePromise, SourceSettings, Stop, Trial};
 use flumen_core::settings::{Check, Commas, Prefixed, Section, Setting};
 use flumen_core::{Result, settings};
 use flumen_java::Pattern;
 use flumen_kafka_client::consumer::{ConsumerSettings, Subscription};
-use flumen_kafka_client::{Properties, Servers, ZooKeeper, check_topic_name, rename};
+use flumen_kafka_client::{Access, Properties, Servers, ZooKeeper, check_topic_name, rename};
 use std::any::Any;
 use std::sync::Arc;
 
@@ -114,6 +114,14 @@ impl Describe for KafkaSource {
             Subscription::Matching(_) => "matching topics".into(),
         };
         format!("{topics} on {}", self.servers.0)
+    }
+
+    fn trials(&self, context: &Context) -> Vec<Trial> {
+        let trial = |topic: Option<&str>| Access::Read.trial(context, &self.servers.0, &self.consumer.client, topic);
+        match self.subscription() {
+            Subscription::Listed(names) => names.iter().map(|name| trial(Some(name.as_str()))).collect(),
+            Subscription::Matching(_) => vec![trial(None)],
+        }
     }
 }
 

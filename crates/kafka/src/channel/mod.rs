@@ -8,7 +8,7 @@ use crate::reader::{Decoder, Reader};
 use async_trait::async_trait;
 use flumen_channels::MemoryChannel;
 use flumen_core::component::{
-    Backlog, Channel, ChannelSettings, Context, DeadLetters, Describe, Intake, Lender, Offer, Receipt, Stop,
+    Backlog, Channel, ChannelSettings, Context, DeadLetters, Describe, Intake, Lender, Offer, Receipt, Stop, Trial,
 };
 use flumen_core::env::{Disk, Task, spawn};
 use flumen_core::fair::Turn;
@@ -16,7 +16,7 @@ use flumen_core::settings::{Check, Section, Setting, Settings};
 use flumen_core::{Result, settings, stats};
 use flumen_kafka_client::consumer::{ConsumerSettings, Reset, Subscription};
 use flumen_kafka_client::{
-    Acks, Client, Layout, Producer, ProducerSettings, Properties, Servers, ZooKeeper, check_topic_name, rename,
+    Access, Acks, Client, Layout, Producer, ProducerSettings, Properties, Servers, ZooKeeper, check_topic_name, rename,
 };
 use inlet::{Inlet, Writer};
 use parking_lot::Mutex;
@@ -102,6 +102,12 @@ impl Check for KafkaChannel {
 impl Describe for KafkaChannel {
     fn place(&self) -> String {
         format!("{} on {}", self.topic, self.servers)
+    }
+
+    fn trials(&self, context: &Context) -> Vec<Trial> {
+        [(Access::Write, &self.producer.client), (Access::Read, &self.consumer.client)]
+            .map(|(access, client)| access.trial(context, &self.servers, client, Some(&self.topic)))
+            .into()
     }
 }
 

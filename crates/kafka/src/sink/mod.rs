@@ -6,11 +6,13 @@ mod plain;
 mod topics;
 
 use async_trait::async_trait;
-use flumen_core::component::{Claim, Context, Describe, Notebook, SetAside, Sink, SinkPromise, SinkSettings};
+use flumen_core::component::{Claim, Context, Describe, Notebook, SetAside, Sink, SinkPromise, SinkSettings, Trial};
 use flumen_core::settings::{Check, Millis, Prefixed, Section, Setting};
 use flumen_core::stats::{self, Metric, Stats};
 use flumen_core::{Batch, Result, settings};
-use flumen_kafka_client::{Client, Layout, Producer, ProducerSettings, Properties, Servers, check_topic_name, rename};
+use flumen_kafka_client::{
+    Access, Client, Layout, Producer, ProducerSettings, Properties, Servers, check_topic_name, rename,
+};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::Instant;
@@ -93,6 +95,11 @@ impl Check for KafkaSink {
 impl Describe for KafkaSink {
     fn place(&self) -> String {
         format!("{} on {}", self.topic, self.servers)
+    }
+
+    fn trials(&self, context: &Context) -> Vec<Trial> {
+        let fixed = Some(&*self.topic).filter(|topic| !topic.contains('%'));
+        vec![Access::Write.trial(context, &self.servers, &self.producer.client, fixed)]
     }
 
     fn claims(&self) -> Vec<Claim> {
