@@ -13,6 +13,7 @@ pub mod id;
 pub mod journal;
 pub mod limits;
 pub mod plan;
+pub mod replay;
 pub mod retry;
 pub mod settings;
 pub mod stats;

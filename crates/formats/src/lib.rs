@@ -1,4 +1,5 @@
-//! Text, SequenceFile and Avro files, and Hadoop's codecs: events in, bytes out. Nothing here does I/O.
+//! Text, SequenceFile and Avro files, and Hadoop's codecs: events in, bytes out. Avro files are also read.
+//! Nothing here does I/O.
 //!
 //! A file is a row of [`Block`]s, each encoded on its own, so that they can be compressed side by side. Cut after any
 //! block and followed by [`Format::ending`], it is complete.

@@ -1,12 +1,23 @@
-//! Where lines and characters end in a file's character set.
+//! Character sets: where lines and characters end, and the way to UTF-8 and back.
 
-use encoding_rs::{Encoding, ISO_2022_JP, UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::{DecoderResult, EncoderResult, Encoding, ISO_2022_JP, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use flumen_core::settings::{Section, Value};
 use std::ops::Range;
 
 /// `None` passes bytes unchanged.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Charset(Option<&'static Encoding>);
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Charset(Option<&'static Encoding>, Quirk);
+
+/// Where Java differs from the library, which follows the browsers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Quirk {
+    #[default]
+    None,
+    /// Each byte up to this one is the character of that code: US-ASCII and ISO-8859-1.
+    CodesTo(u8),
+    /// Plain "UTF-16" is written with a byte order mark.
+    Marked,
+}
 
 impl Value for Charset {
     const EXPECTS: &'static str = "a character set, such as GBK or UTF-16";
@@ -18,7 +29,11 @@ impl Value for Charset {
             Some(encoding) if encoding == ISO_2022_JP => {
                 Err("this one cannot be read from the middle of a file".into())
             }
-            Some(encoding) => Ok(Self(Some(encoding))),
+            Some(encoding) if encoding == WINDOWS_1252 && !text.contains("1252") => {
+                let last = if text.to_ascii_lowercase().contains("ascii") { 0x7f } else { 0xff };
+                Ok(Self(Some(encoding), Quirk::CodesTo(last)))
+            }
+            Some(encoding) => Ok(Self(Some(encoding), if label == text { Quirk::None } else { Quirk::Marked })),
             None => Err(String::new()),
         }
     }
@@ -28,11 +43,20 @@ impl Charset {
     /// The character set of a file that begins so, and the length of its byte order mark.
     pub fn of_file(self, head: &[u8]) -> (Self, usize) {
         let marked = self.0.and_then(|_| Encoding::for_bom(head));
-        marked.map_or((self, 0), |(encoding, len)| (Self(Some(encoding)), len))
+        marked.map_or((self, 0), |(encoding, len)| (Self(Some(encoding), Quirk::None), len))
     }
 
     pub fn name(self) -> &'static str {
-        self.0.map_or("", Encoding::name)
+        match self.1 {
+            Quirk::None => self.0.map_or("", Encoding::name),
+            Quirk::CodesTo(0x7f) => "US-ASCII",
+            Quirk::CodesTo(_) => "ISO-8859-1",
+            Quirk::Marked => "UTF-16",
+        }
+    }
+
+    pub fn is_utf8(self) -> bool {
+        self.0 == Some(UTF_8)
     }
 
     /// For text that comes in pieces. It obeys a byte order mark.
@@ -65,6 +89,13 @@ impl Charset {
         Some(text[..at].strip_suffix(carriage_return).map_or(at, <[u8]>::len)..at + feed.len())
     }
 
+    /// The length of the whole lines that the text begins with.
+    pub fn whole_lines(self, text: &[u8]) -> usize {
+        let feed = self.endings().0;
+        let mut units = memchr::memrchr_iter(b'\n', text).map(|at| at - at % feed.len());
+        units.find(|&at| text[at..].starts_with(feed)).map_or(0, |at| at + feed.len())
+    }
+
     /// The longest start of the text, up to the limit, that ends between characters. The text is longer than that.
     pub fn split_point(self, text: &[u8], limit: usize) -> usize {
         let is_boundary = |&at: &usize| match self.0 {
@@ -82,11 +113,63 @@ impl Charset {
 
     /// The line as it is sent. Bytes that are no character become U+FFFD.
     pub fn decode<'a>(self, line: &'a [u8], scratch: &'a mut String) -> &'a [u8] {
-        let Some(encoding) = self.0 else { return line };
-        let mut decoder = encoding.new_decoder_without_bom_handling();
+        if !self.converts() {
+            return line;
+        }
         scratch.clear();
-        scratch.reserve(decoder.max_utf8_buffer_length(line.len()).expect("a line is far below 4 GiB"));
-        let _ = decoder.decode_to_string(line, scratch, true);
+        let _ = self.decode_into(line, Some("\u{fffd}"), scratch);
         scratch.as_bytes()
+    }
+
+    /// Appends the text, with `stand_in` for bytes that are no character. Without one, the error is their offset.
+    pub fn decode_into(self, bytes: &[u8], stand_in: Option<&str>, out: &mut String) -> Result<(), usize> {
+        if let Quirk::CodesTo(last) = self.1 {
+            let mut end = 0;
+            for run in bytes.split(|&byte| byte > last) {
+                if end > 0 {
+                    out.push_str(stand_in.ok_or(end - 1)?);
+                }
+                out.push_str(&encoding_rs::mem::decode_latin1(run));
+                end += run.len() + 1;
+            }
+            return Ok(());
+        }
+        let (mut decoder, mut done) = (self.0.unwrap_or(UTF_8).new_decoder_without_bom_handling(), 0);
+        let mut room = [0; 1024];
+        let room = str::from_utf8_mut(&mut room).expect("zeros are text");
+        loop {
+            let (state, read, written) = decoder.decode_to_str_without_replacement(&bytes[done..], room, true);
+            out.push_str(&room[..written]);
+            done += read;
+            match state {
+                DecoderResult::InputEmpty => return Ok(()),
+                DecoderResult::OutputFull => {}
+                DecoderResult::Malformed(bad, past) => out.push_str(stand_in.ok_or(done - usize::from(bad + past))?),
+            }
+        }
+    }
+
+    /// Appends the text's bytes. As in Java, a character that the set lacks becomes `?`.
+    pub fn encode_into(self, mut text: &str, out: &mut Vec<u8>) {
+        let encoding = self.0.unwrap_or(UTF_8);
+        if let Quirk::CodesTo(last) = self.1 {
+            let code = |char| u8::try_from(char).ok().filter(|&it| it <= last).unwrap_or(b'?');
+            return out.extend(text.chars().map(code));
+        } else if self.unit_bytes() == 2 {
+            let mark = (self.1 == Quirk::Marked && !text.is_empty()).then_some(0xfeff);
+            let bytes = if encoding == UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
+            return out.extend(mark.into_iter().chain(text.encode_utf16()).flat_map(bytes));
+        }
+        let (mut encoder, mut room) = (encoding.new_encoder(), [0; 1024]);
+        loop {
+            let (state, read, written) = encoder.encode_from_utf8_without_replacement(text, &mut room, true);
+            out.extend_from_slice(&room[..written]);
+            text = &text[read..];
+            match state {
+                EncoderResult::InputEmpty => return,
+                EncoderResult::OutputFull => {}
+                EncoderResult::Unmappable(_) => out.push(b'?'),
+            }
+        }
     }
 }

@@ -75,6 +75,11 @@ impl Content {
         Ok(Self { metadata: file.metadata()?, file, gzip })
     }
 
+    /// Takes the file for gzip, or not, whatever its name.
+    pub fn gzipped(self, is_gzip: bool) -> Self {
+        Self { gzip: is_gzip.then(Box::default), ..self }
+    }
+
     pub fn is_gzip(&self) -> bool {
         self.gzip.is_some()
     }

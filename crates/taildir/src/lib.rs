@@ -1,7 +1,7 @@
 //! The taildir source: follows files through rotation, and replays what was not confirmed.
 //!
-//! [`source`] is the protocol: record a batch in the journal of [`positions`], sync, offer, confirm. The [`tailer`]
-//! finds and reads the files, and [`events`] turns a range of bytes into a batch, the same way every time.
+//! `source` records each batch in the journal of `positions` before it is offered. The `tailer` finds and reads
+//! the files, and `events` turns a range of bytes into a batch, the same way every time.
 
 mod content;
 mod events;
@@ -13,6 +13,8 @@ mod settings;
 mod source;
 mod tailer;
 
+pub use content::{Content, Mark, Print};
+pub use positions::Name;
 pub use settings::Taildir;
 
 use flumen_core::stats::Metric;

@@ -2,8 +2,9 @@
 
 use crate::content::Mark;
 use bytes::Bytes;
-use flumen_core::id::{BatchId, Stamp};
+use flumen_core::id::BatchId;
 use flumen_core::journal::State;
+use flumen_core::replay::Replays;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -99,13 +100,19 @@ impl State for Positions {
     }
 }
 
-impl Positions {
-    /// For a batch that is unconfirmed.
-    pub fn stamp(&self, id: BatchId) -> Stamp {
-        let lowest = self.unconfirmed.range(BatchId { number: 0, ..id }..=id).next();
-        Stamp { id, floor: lowest.map_or(id.number, |(lowest, _)| lowest.number) }
+impl Replays for Positions {
+    type Sent = Sent;
+
+    fn unconfirmed(&self) -> &BTreeMap<BatchId, Sent> {
+        &self.unconfirmed
     }
 
+    fn settled(id: BatchId) -> Change {
+        Change::Settled(id)
+    }
+}
+
+impl Positions {
     /// Where the first unconfirmed batch of each file begins.
     pub fn unconfirmed_from(&self) -> BTreeMap<FileId, u64> {
         let mut starts = BTreeMap::new();

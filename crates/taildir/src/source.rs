@@ -1,45 +1,32 @@
-//! The protocol. A batch is recorded in the journal, and offered only once that record is synced.
+//! Reads rounds for [`flumen_core::replay`], and keeps Flume's position file current.
 
 use crate::position_file::{Entry, PositionFile};
 use crate::positions::{Change, Positions};
 use crate::settings::Taildir;
 use crate::tailer::{Hints, Tailer};
 use async_trait::async_trait;
-use flumen_core::component::{Context, Intake, Offer, Receipt, Source, Stop};
+use flumen_core::component::{Context, Intake, Source, Stop};
 use flumen_core::env::Lock;
-use flumen_core::id::BatchId;
 use flumen_core::journal::Journal;
-use flumen_core::limits::MIB;
-use flumen_core::{Batch, Doing, Env, Error, Result};
-use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
-use futures_util::stream::{FuturesUnordered, StreamExt};
+use flumen_core::replay::{DISK_PATIENCE, ROUND_BYTES, ROUND_GAP, Round, deliver};
+use flumen_core::stats::Stats;
+use flumen_core::{Doing, Env, Error, Result};
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::sync::mpsc::{self, Receiver, Sender, UnboundedReceiver, UnboundedSender};
+use tokio::sync::mpsc::{self, Sender};
 use tokio::time::{Instant, sleep_until, timeout};
 
-/// What one sync serves under load. One round is read and synced while the one before is offered.
-const ROUND_BYTES: usize = 3 * MIB;
-/// The least time between rounds that are not full, so that a chatty writer costs no sync for each line.
-const ROUND_GAP: Duration = Duration::from_millis(50);
 /// Writing Flume's position file costs more with each file, so it is done less often.
 const EXPORT_GAP_PER_FILE: Duration = Duration::from_micros(500);
-/// The journal tries a failing disk for ever, but starting and stopping must end.
-const DISK_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Tailing {
     env: Env,
+    stats: Stats,
     journal: Journal<Positions>,
     tailer: Box<Tailer>,
     position_file: PositionFile,
     export_interval: Duration,
     _lock: Lock,
-}
-
-struct Round {
-    synced: BoxFuture<'static, ()>,
-    batches: Vec<(BatchId, Batch)>,
 }
 
 impl Tailing {
@@ -56,14 +43,14 @@ impl Tailing {
         }
 
         let export_interval = settings.export_interval.0;
-        let mut tailer = Box::new(Tailer::new(settings, &env, stats, journal.state().clone(), imported));
+        let mut tailer = Box::new(Tailer::new(settings, &env, stats.clone(), journal.state().clone(), imported));
         let now = Instant::now();
         tailer = env.blocking(move |disk| (tailer.first_look(disk, now), tailer).1).await;
         tailer.take_changes().into_iter().for_each(|change| journal.append(change));
         journal.append(position_file.adopt());
         // From here on, a file that appears is new rather than history.
         let _ = timeout(DISK_PATIENCE, journal.sync()).await;
-        Ok(Self { env, journal, tailer, position_file, export_interval, _lock: lock })
+        Ok(Self { env, stats, journal, tailer, position_file, export_interval, _lock: lock })
     }
 }
 
@@ -83,9 +70,8 @@ async fn lock(env: &Env, settings: &Taildir) -> Result<Lock> {
 #[async_trait]
 impl Source for Tailing {
     async fn run(self: Box<Self>, intake: Arc<dyn Intake>, stop: Stop) -> Result<()> {
-        let Self { env, journal, tailer, mut position_file, export_interval, _lock } = *self;
+        let Self { env, stats, journal, tailer, mut position_file, export_interval, _lock } = *self;
         let (rounds, rounds_read) = mpsc::channel(1);
-        let (receipts, receipts_issued) = mpsc::unbounded_channel();
         let (exports, mut exports_due) = mpsc::channel(1);
         let reader = Reader { env: &env, journal: &journal, rounds, exports, export_interval };
         let exporting = async {
@@ -94,8 +80,7 @@ impl Source for Tailing {
             }
         };
         let delivering = async {
-            let offering = stop.run_until_cancelled(offer(&journal, &*intake, rounds_read, receipts));
-            tokio::join!(reader.read(tailer, &stop), offering, confirm(&journal, receipts_issued)).0
+            tokio::join!(reader.read(tailer, &stop), deliver(&journal, &*intake, &stats, rounds_read, &stop)).0
         };
         // An export is never cancelled halfway while the disk works, or two writes of the file could overlap.
         let overdue = async {
@@ -140,7 +125,7 @@ impl Reader<'_> {
             tailer.take_changes().into_iter().for_each(|change| self.journal.append(change));
             let rest_until = if batches.is_empty() { now + ROUND_GAP / 2 } else { now + ROUND_GAP };
             if let Some(room) = room.filter(|_| !batches.is_empty()) {
-                room.send(Round { synced: self.journal.sync().boxed(), batches });
+                room.send(Round::new(self.journal, batches));
             }
             if now >= export_at
                 && let Ok(room) = self.exports.try_reserve()
@@ -165,35 +150,5 @@ impl Reader<'_> {
             }
         }
         tailer
-    }
-}
-
-/// What is left unoffered at a stop is in the journal, and goes after the next start.
-async fn offer(
-    journal: &Journal<Positions>,
-    intake: &dyn Intake,
-    mut rounds: Receiver<Round>,
-    receipts: UnboundedSender<(BatchId, Receipt)>,
-) {
-    while let Some(Round { synced, batches }) = rounds.recv().await {
-        synced.await;
-        for (id, batch) in batches {
-            let stamp = Some(journal.state().stamp(id));
-            let receipt = intake.offer(Offer { events: batch.into(), stamp, awaited: false }).await;
-            let _ = receipts.send((id, receipt));
-        }
-    }
-}
-
-/// A confirmation needs no sync: if it is lost, the batch is offered again and dropped as a repeat.
-async fn confirm(journal: &Journal<Positions>, mut issued: UnboundedReceiver<(BatchId, Receipt)>) {
-    let mut receipts = FuturesUnordered::new();
-    loop {
-        tokio::select! {
-            biased;
-            Some((id, receipt)) = issued.recv() => receipts.push(receipt.map(move |result| result.map(|()| id))),
-            Some(result) = receipts.next() => result.into_iter().for_each(|id| journal.append(Change::Settled(id))),
-            else => return,
-        }
     }
 }

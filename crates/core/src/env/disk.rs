@@ -36,6 +36,10 @@ pub trait Disk: Send + Sync {
     fn has_writer(&self, _path: &Path) -> io::Result<bool> {
         Ok(false)
     }
+    /// [`Self::has_writer`] of each, at less cost. It is `false` for a file that cannot be opened.
+    fn have_writers(&self, paths: &[PathBuf]) -> Vec<bool> {
+        paths.iter().map(|path| self.has_writer(path).unwrap_or(false)).collect()
+    }
     /// The one call that does not block. It needs the async runtime.
     fn watcher(&self) -> io::Result<Box<dyn Watcher>>;
 }

@@ -3,3 +3,4 @@
 mod lines;
 mod plugins;
 mod web;
+mod spooldir;

@@ -1,4 +1,4 @@
-//! Walks over a datum in Avro's binary encoding, to see whether it fits its schema.
+//! Walks over datums in Avro's binary encoding, to see where they end and whether they fit their schema.
 
 use super::schema::Type;
 use serde::de::DeserializeOwned;
@@ -9,9 +9,20 @@ const MAX_DEPTH: usize = 512;
 /// Nulls take no bytes, so a few bytes can claim any number of them.
 const STEPS_PER_BYTE: usize = 64;
 
-pub fn is_one(types: &[Type], root: usize, body: &[u8]) -> bool {
-    let mut walk = Walk { types, rest: body, steps_left: types.len() + STEPS_PER_BYTE * (body.len() + 64) };
-    walk.value(root, 0).is_some() && walk.rest.is_empty()
+/// Gives the length of each datum. Returns whether the bytes are exactly so many.
+pub fn walk(types: &[Type], root: usize, bytes: &[u8], count: usize, mut found: impl FnMut(usize)) -> bool {
+    let mut walk = Walk { types, rest: bytes, steps_left: types.len() + count + STEPS_PER_BYTE * (bytes.len() + 64) };
+    let one = |_| {
+        let before = walk.rest.len();
+        walk.value(root, 0).map(|()| found(before - walk.rest.len()))
+    };
+    (0..count).try_for_each(one).is_some() && walk.rest.is_empty()
+}
+
+pub fn take_number<T: DeserializeOwned>(bytes: &mut &[u8]) -> Option<T> {
+    let (number, rest) = postcard::take_from_bytes(bytes).ok()?;
+    *bytes = rest;
+    Some(number)
 }
 
 struct Walk<'a> {
@@ -65,8 +76,6 @@ impl Walk<'_> {
     }
 
     fn number<T: DeserializeOwned>(&mut self) -> Option<T> {
-        let (number, rest) = postcard::take_from_bytes(self.rest).ok()?;
-        self.rest = rest;
-        Some(number)
+        take_number(&mut self.rest)
     }
 }

@@ -1,8 +1,10 @@
 //! Avro's object container files.
 
 mod datum;
+mod read;
 mod schema;
 
+pub use read::{Header, MAX_BLOCK_BYTES, take_long};
 pub use schema::{MAX_SCHEMA_BYTES, Schema};
 
 use crate::SyncMarker;
@@ -12,6 +14,7 @@ use bytes::{BufMut, Bytes};
 use flumen_core::Batch;
 use flumen_core::settings::{Section, Value};
 
+const MAGIC: &[u8] = b"Obj\x01";
 const EVENT_SCHEMA: &str = concat!(
     r#"{"type":"record","name":"Event","fields":[{"name":"headers","type":{"type":"map","values":"string"}},"#,
     r#"{"name":"body","type":"bytes"}]}"#
@@ -76,10 +79,7 @@ impl Datum {
 impl Container {
     pub(crate) fn header(self, schema: Option<&Schema>, marker: &SyncMarker) -> Vec<u8> {
         let codec = NAMES.iter().find(|(codec, _)| *codec == self.codec).expect("each codec has a name").1;
-        let mut out = b"Obj\x01".to_vec();
-        put_map(2, [("avro.schema", schema.map_or(EVENT_SCHEMA, Schema::text)), ("avro.codec", codec)], &mut out);
-        out.put_slice(marker);
-        out
+        header([("avro.schema", schema.map_or(EVENT_SCHEMA, Schema::text)), ("avro.codec", codec)], marker)
     }
 
     /// What comes `before` the block, and then the block.
@@ -107,6 +107,20 @@ impl Codec {
         }
         trimmed(out)
     }
+}
+
+/// A whole file of one record, whose one field is a long. The metadata includes the schema.
+pub fn file_of_long(metadata: [(&str, &str); 2], number: u64, marker: &SyncMarker) -> Vec<u8> {
+    let (container, mut record) = (Container { datum: Datum::Body, codec: Codec::Null, block_bytes: 0 }, Vec::new());
+    put_long(number as usize, &mut record);
+    container.block(header(metadata, marker), record.into(), 1, marker).concat()
+}
+
+fn header(metadata: [(&str, &str); 2], marker: &SyncMarker) -> Vec<u8> {
+    let mut out = MAGIC.to_vec();
+    put_map(metadata.len(), metadata, &mut out);
+    out.put_slice(marker);
+    out
 }
 
 fn put_map<'a>(count: usize, pairs: impl IntoIterator<Item = (&'a str, &'a str)>, out: &mut Vec<u8>) {

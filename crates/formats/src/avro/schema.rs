@@ -3,6 +3,7 @@
 use flumen_core::limits::MIB;
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::Arc;
 
 pub const MAX_SCHEMA_BYTES: usize = MIB;
@@ -16,6 +17,7 @@ struct Parsed {
     text: String,
     types: Vec<Type>,
     root: usize,
+    canonical: String,
 }
 
 /// A type, as far as its encoding goes. Other types are given by their index.
@@ -43,7 +45,7 @@ impl Schema {
         let json: Value = serde_json::from_slice(&text).map_err(|_| "it is not JSON")?;
         let mut parser = Parser::default();
         let root = parser.parse(&json, "")?.0;
-        Ok(Self(Arc::new(Parsed { text: json.to_string(), types: parser.types, root })))
+        Ok(Self(Arc::new(Parsed { text: json.to_string(), types: parser.types, root, canonical: parser.canonical })))
     }
 
     pub(super) fn text(&self) -> &str {
@@ -52,7 +54,23 @@ impl Schema {
 
     /// Whether the bytes are exactly one datum. If not, they would make the rest of their block unreadable.
     pub fn fits(&self, body: &[u8]) -> bool {
-        super::datum::is_one(&self.0.types, self.0.root, body)
+        self.split(body, 0, 1, drop)
+    }
+
+    /// Tells where each datum from `start` on lies. Returns whether there are exactly so many.
+    pub(super) fn split(&self, bytes: &[u8], start: usize, count: usize, mut found: impl FnMut(Range<usize>)) -> bool {
+        let mut end = start;
+        super::datum::walk(&self.0.types, self.0.root, &bytes[start..], count, |len| {
+            end += len;
+            found(end - len..end);
+        })
+    }
+
+    /// CRC-64-AVRO of the Parsing Canonical Form.
+    pub fn fingerprint(&self) -> u64 {
+        const EMPTY: u64 = 0xc15d_213a_a4d7_a795;
+        let shift = |sum: u64, _| (sum >> 1) ^ (EMPTY * (sum & 1));
+        self.0.canonical.bytes().fold(EMPTY, |sum, byte| (0..8).fold(sum ^ u64::from(byte), shift))
     }
 }
 
@@ -60,6 +78,8 @@ impl Schema {
 struct Parser {
     types: Vec<Type>,
     named: BTreeMap<String, usize>,
+    /// The Parsing Canonical Form of what was parsed so far.
+    canonical: String,
 }
 
 /// A type's index, and its name in a union.
@@ -79,23 +99,52 @@ impl Parser {
             "int" => Type::Int,
             "long" => Type::Long,
             "bytes" | "string" => Type::Bytes,
-            "array" if json.is_object() => Type::Array(self.parse(&json["items"], namespace)?.0),
-            "map" if json.is_object() => Type::Map(self.parse(&json["values"], namespace)?.0),
+            "array" if json.is_object() => Type::Array(self.inner(name, "items", json, namespace)?),
+            "map" if json.is_object() => Type::Map(self.inner(name, "values", json, namespace)?),
             "record" | "error" | "enum" | "fixed" if json.is_object() => return self.define(name, json, namespace),
             _ => {
                 let found = [qualified(name, namespace), name.into()].map(|name| Some((*self.named.get(&name)?, name)));
-                return found.into_iter().flatten().next().ok_or("a type is not defined");
+                let found = found.into_iter().flatten().next().ok_or("a type is not defined")?;
+                self.canonical += &format!(r#""{}""#, found.1);
+                return Ok(found);
             }
         };
+        if !matches!(kind, Type::Array(_) | Type::Map(_)) {
+            self.canonical += &format!(r#""{name}""#);
+        }
         Ok((self.add(kind), name.into()))
+    }
+
+    fn inner(&mut self, kind: &str, key: &str, json: &Value, namespace: &str) -> Result<usize, &'static str> {
+        self.enclosed(&format!(r#"{{"type":"{kind}","{key}":"#), &json[key], namespace)
+    }
+
+    /// Parses the last value of an object whose canonical form opens so.
+    fn enclosed(&mut self, opening: &str, json: &Value, namespace: &str) -> Result<usize, &'static str> {
+        self.canonical += opening;
+        let (index, _) = self.parse(json, namespace)?;
+        self.canonical.push('}');
+        Ok(index)
+    }
+
+    fn list<T, All: FromIterator<T>>(
+        &mut self,
+        items: &[Value],
+        mut parse: impl FnMut(&mut Self, &Value) -> Result<T, &'static str>,
+    ) -> Result<All, &'static str> {
+        self.canonical.push('[');
+        let parsed = items.iter().enumerate().map(|(at, item)| {
+            self.canonical.extend((at > 0).then_some(','));
+            parse(self, item)
+        });
+        parsed.collect::<Result<_, _>>().inspect(|_| self.canonical.push(']'))
     }
 
     fn union(&mut self, branches: &[Value], namespace: &str) -> Found {
         if branches.iter().any(Value::is_array) {
             return Err("a union holds a union");
         }
-        let (indexes, names): (_, Vec<_>) =
-            branches.iter().map(|branch| self.parse(branch, namespace)).collect::<Result<_, _>>()?;
+        let (indexes, names): (_, Vec<_>) = self.list(branches, |parser, branch| parser.parse(branch, namespace))?;
         distinct(names.iter().map(|name| Some(&**name))).ok_or("a union holds a type twice")?;
         Ok((self.add(Type::Union(indexes)), String::new()))
     }
@@ -108,23 +157,29 @@ impl Parser {
         if self.named.insert(name.clone(), index).is_some() {
             return Err("two types have one name");
         }
+        self.canonical += &format!(r#"{{"name":"{name}","type":"{}","#, if kind == "error" { "record" } else { kind });
         self.types[index] = match kind {
             "fixed" => {
                 let size = json["size"].as_u64().filter(|&size| i32::try_from(size).is_ok());
+                self.canonical += &format!(r#""size":{}"#, json["size"]);
                 Type::Fixed(size.ok_or("a fixed has no size")? as usize)
             }
             "enum" => {
                 let symbols = json["symbols"].as_array().ok_or("an enum has no symbols")?;
+                self.canonical += &format!(r#""symbols":{}"#, json["symbols"]);
                 Type::Enum(distinct(symbols.iter().map(Value::as_str)).ok_or("an enum's symbols are not distinct")?)
             }
             _ => {
                 let fields = json["fields"].as_array().ok_or("a record has no fields")?;
                 distinct(fields.iter().map(|field| field["name"].as_str())).ok_or("each field needs its own name")?;
                 let namespace = name.rsplit_once('.').map_or("", |(namespace, _)| namespace);
-                let types = fields.iter().map(|field| Ok(self.parse(&field["type"], namespace)?.0));
-                Type::Record(types.collect::<Result<_, _>>()?)
+                self.canonical += r#""fields":"#;
+                Type::Record(self.list(fields, |parser, field| {
+                    parser.enclosed(&format!(r#"{{"name":{},"type":"#, field["name"]), &field["type"], namespace)
+                })?)
             }
         };
+        self.canonical.push('}');
         Ok((index, name))
     }
 

@@ -1,4 +1,5 @@
 use super::watcher::RealWatcher;
+use super::writers::Writers;
 use crate::env::{Disk, Entry, File, FileKind, Lock, Metadata, Open, Watcher};
 use rustix::fs::{CWD, FlockOperation, OFlags, RenameFlags, SeekFrom};
 use rustix::io::{Errno, retry_on_intr};
@@ -84,7 +85,12 @@ impl Disk for RealDisk {
     }
 
     fn has_writer(&self, path: &Path) -> io::Result<bool> {
-        super::writers::has_writer(path)
+        Writers::default().has(path)
+    }
+
+    fn have_writers(&self, paths: &[PathBuf]) -> Vec<bool> {
+        let writers = Writers::default();
+        paths.iter().map(|path| writers.has(path).unwrap_or(false)).collect()
     }
 
     fn watcher(&self) -> io::Result<Box<dyn Watcher>> {

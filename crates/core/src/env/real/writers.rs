@@ -1,5 +1,7 @@
 //! Asks the kernel whether a file is open for writing.
 
+use std::cell::OnceCell;
+use std::collections::BTreeSet;
 use std::fs;
 use std::io;
 use std::os::fd::AsRawFd;
@@ -11,13 +13,19 @@ const F_SETSIG: libc::c_int = 10;
 /// NFS, CIFS and SMB2, which refuse leases for reasons of their own.
 const NETWORK_SYSTEMS: [u32; 3] = [0x6969, 0xff53_4d42, 0xfe53_4d42];
 
-pub fn has_writer(path: &Path) -> io::Result<bool> {
-    let file = fs::File::open(path)?;
-    let is_local = !NETWORK_SYSTEMS.contains(&(rustix::fs::fstatfs(&file)?.f_type as u32));
-    match is_local.then(|| take_lease(&file)) {
-        Some(Ok(())) => Ok(false),
-        Some(Err(error)) if error.kind() == io::ErrorKind::WouldBlock => Ok(true),
-        _ => file.metadata().map(|file| is_written_by_visible_process(&file)),
+/// Goes through the descriptors of all processes at most once.
+#[derive(Default)]
+pub struct Writers(OnceCell<BTreeSet<(u64, u64)>>);
+
+impl Writers {
+    pub fn has(&self, path: &Path) -> io::Result<bool> {
+        let file = fs::File::open(path)?;
+        let is_local = !NETWORK_SYSTEMS.contains(&(rustix::fs::fstatfs(&file)?.f_type as u32));
+        match is_local.then(|| take_lease(&file)) {
+            Some(Ok(())) => Ok(false),
+            Some(Err(error)) if error.kind() == io::ErrorKind::WouldBlock => Ok(true),
+            _ => Ok(self.0.get_or_init(written_by_visible_processes).contains(&identity(file.metadata()?))),
+        }
     }
 }
 
@@ -34,12 +42,15 @@ fn take_lease(file: &fs::File) -> io::Result<()> {
     Ok(())
 }
 
-fn is_written_by_visible_process(file: &fs::Metadata) -> bool {
+fn written_by_visible_processes() -> BTreeSet<(u64, u64)> {
     let inside = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    inside(Path::new("/proc")).flat_map(|process| inside(&process.join("fd"))).any(|descriptor| {
-        let is_for_writing = descriptor.symlink_metadata().is_ok_and(|link| link.mode() & 0o200 != 0);
-        is_for_writing && descriptor.metadata().is_ok_and(|it| (it.dev(), it.ino()) == (file.dev(), file.ino()))
-    })
+    let descriptors = inside(Path::new("/proc")).flat_map(|process| inside(&process.join("fd")));
+    let for_writing = descriptors.filter(|it| it.symlink_metadata().is_ok_and(|link| link.mode() & 0o200 != 0));
+    for_writing.flat_map(fs::metadata).map(identity).collect()
+}
+
+fn identity(file: fs::Metadata) -> (u64, u64) {
+    (file.dev(), file.ino())
 }
 
 #[cfg(test)]
@@ -50,7 +61,8 @@ mod tests {
     fn a_writer_is_found_both_ways_and_a_reader_is_not() {
         let (writer, path) = tempfile::NamedTempFile::new().unwrap().into_parts();
         let reader = fs::File::open(&path).unwrap();
-        let ask = || (has_writer(&path).unwrap(), is_written_by_visible_process(&reader.metadata().unwrap()));
+        let file = identity(reader.metadata().unwrap());
+        let ask = || (Writers::default().has(&path).unwrap(), written_by_visible_processes().contains(&file));
         assert_eq!(ask(), (true, true));
         drop(writer);
         assert_eq!(ask(), (false, false));

@@ -11,14 +11,14 @@ use std::net::{Shutdown, TcpStream};
 use tempfile::TempDir;
 
 /// A configuration in which each source has a memory channel and a file_roll sink of its own name.
-struct Flows {
-    dir: TempDir,
-    config: Config,
+pub struct Flows {
+    pub dir: TempDir,
+    pub config: Config,
 }
 
 impl Flows {
     /// Each source's keys are parted by `; `.
-    fn new(sources: &[(&str, String)]) -> Self {
+    pub fn new(sources: &[(&str, String)]) -> Self {
         let (dir, names) = (tempfile::tempdir().unwrap(), Vec::from_iter(sources.iter().map(|it| it.0)).join(" "));
         let mut text = format!("a1.sources = {names}\na1.channels = {names}\na1.sinks = {names}\n");
         for (name, keys) in sources {
@@ -38,7 +38,7 @@ impl Flows {
         Self { dir, config: Config::new(&text) }
     }
 
-    fn flumen(&self) -> AgentOptions {
+    pub fn flumen(&self) -> AgentOptions {
         Agent::flumen(env!("CARGO_BIN_EXE_flumen"), &self.config)
     }
 
@@ -51,7 +51,7 @@ impl Flows {
     }
 
     /// What the source's sink has written so far.
-    fn events(&self, name: &str) -> Vec<Event> {
+    pub fn events(&self, name: &str) -> Vec<Event> {
         let mut bytes = Vec::new();
         read_folder(self.dir.path().join(name), &mut bytes);
         let text = String::from_utf8_lossy(&bytes);
@@ -66,18 +66,18 @@ impl Flows {
         text.split_inclusive('\n').filter_map(event).collect()
     }
 
-    fn wait_for(&self, name: &str, count: usize) -> Vec<Event> {
+    pub fn wait_for(&self, name: &str, count: usize) -> Vec<Event> {
         wait_for(&format!("{count} events of {name}"), || Some(self.events(name)).filter(|all| all.len() >= count))
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-struct Event {
-    headers: BTreeMap<String, String>,
-    body: String,
+pub struct Event {
+    pub headers: BTreeMap<String, String>,
+    pub body: String,
 }
 
-fn bodies(events: &[Event]) -> Vec<&str> {
+pub fn bodies(events: &[Event]) -> Vec<&str> {
     events.iter().map(|event| &*event.body).collect()
 }
 
