@@ -88,7 +88,7 @@ impl Connection {
         let mut stream =
             within(dialer.connect_timeout, async { Ok(dialer.env.net.connect(host, *port).await?) }).await?;
         if let Some(tls) = &dialer.security.tls {
-            stream = within(dialer.request_timeout, tls.wrap(host, stream)).await?;
+            stream = within(dialer.request_timeout, tls.wrap(&dialer.env, host, stream)).await?;
         }
         let link = Link::open(stream, dialer.client_id.clone(), dialer.request_timeout).await?;
         let lifetime = match &dialer.security.sasl {

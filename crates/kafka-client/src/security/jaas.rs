@@ -37,7 +37,7 @@ pub fn parse_file(text: &str, properties: &BTreeMap<String, String>) -> Result<V
         if name == Token::Text(CLIENT_ENTRY.into()) {
             for value in modules.iter_mut().flat_map(|module| module.options.values_mut()) {
                 for (name, text) in properties {
-                    *value = Secret(value.text().replace(&format!("${{{name}}}"), text).into());
+                    *value = Secret::new(value.text().replace(&format!("${{{name}}}"), text));
                 }
             }
             return Ok(modules);
@@ -63,7 +63,7 @@ fn module(tokens: &mut impl Iterator<Item = Token>) -> Result<Module, &'static s
         match tokens.next() {
             Some(Token::Sign(';')) => return Ok(Module { class, options }),
             Some(Token::Text(name)) => match (tokens.next(), tokens.next()) {
-                (Some(Token::Sign('=')), Some(Token::Text(value))) => options.insert(name, Secret(value.into())),
+                (Some(Token::Sign('=')), Some(Token::Text(value))) => options.insert(name, Secret::new(value)),
                 _ => return Err("an option is written name=\"value\""),
             },
             _ => return Err("a login module ends with a semicolon"),

@@ -5,14 +5,11 @@ mod jaas;
 mod sasl;
 mod scram;
 mod tls;
-mod verifier;
 
 pub use sasl::{Sasl, SaslSettings};
 pub use tls::{Tls, TlsSettings, explain};
 
-use flumen_core::settings::{Section, Setting, Settings, Value};
-use std::fmt;
-use zeroize::Zeroizing;
+use flumen_core::settings::{Secret, Section, Setting, Settings, Value};
 
 /// Ready to use: reading it has opened the key stores and the JAAS file, so that `check` finds their faults.
 #[derive(Clone, Debug)]
@@ -69,33 +66,5 @@ impl Value for Protocol {
             _ => return Err(String::new()),
         };
         Ok(Self { has_tls, has_sasl })
-    }
-}
-
-/// Text that no output may show.
-#[derive(Clone)]
-struct Secret(Zeroizing<String>);
-
-impl Secret {
-    fn new(text: &str) -> Self {
-        Self(Zeroizing::new(text.into()))
-    }
-
-    fn text(&self) -> &str {
-        &self.0
-    }
-}
-
-impl Value for Secret {
-    const EXPECTS: &'static str = "text";
-
-    fn parse(text: &str, _: &Section) -> Result<Self, String> {
-        Ok(Self::new(text))
-    }
-}
-
-impl fmt::Debug for Secret {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("(hidden)")
     }
 }

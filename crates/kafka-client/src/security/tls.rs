@@ -1,20 +1,20 @@
 //! TLS, configured as Kafka's Java client is.
 
 use super::Secret;
-use super::verifier::Verifier;
+use crate::link::CHECK_PROTOCOL;
 use flumen_core::env::Stream;
 use flumen_core::settings::{Check, Commas, Section};
-use flumen_core::{Error, Result, settings};
-use flumen_keystore::Store;
-use rustls::crypto::{CryptoProvider, aws_lc_rs};
-use rustls::pki_types::{CertificateDer, ServerName};
-use rustls::sign::{CertifiedKey, SingleCertAndKey};
-use rustls::version::{TLS12, TLS13};
-use rustls::{AlertDescription, CertificateError, ClientConfig, SupportedProtocolVersion};
+use flumen_core::{Env, Error, Result, settings};
+use flumen_tls::{Advice, Client, Connector, Fault, Global, Origin, Policy, Store, Trust};
+use std::io;
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::{fmt, io};
-use tokio_rustls::TlsConnector;
+
+const ADVICE: Advice = Advice {
+    unknown_issuer: "the trust store lacks the broker's authority",
+    wrong_name: "use a name that the certificate has, or set ssl.disableTLSHostnameVerification = true",
+    certificate_wanted: "the broker wants a client certificate that it trusts, from ssl.keystore.location",
+    not_tls: CHECK_PROTOCOL,
+};
 
 settings! {
     /// The keys that `SSL` and `SASL_SSL` read.
@@ -69,122 +69,54 @@ impl Check for TlsSettings {
     }
 }
 
-/// A key, and what is wrong with it.
-type Fault = (&'static str, String);
-
 impl TlsSettings {
-    pub(super) fn open(mut self, section: &mut Section) -> Option<Tls> {
-        let global = |property: &str, variable: &str| {
-            let property = section.launch.properties.get(&format!("javax.net.ssl.{property}"));
-            property.or(section.launch.variables.get(&format!("FLUME_SSL_{variable}"))).filter(|text| !text.is_empty())
+    pub(super) fn open(self, section: &mut Section) -> Option<Tls> {
+        let connector = self.client(&Global(&section.launch)).and_then(Connector::new);
+        connector.map(Tls).map_err(|(key, message)| section.error(key, message, "")).ok()
+    }
+
+    fn client(self, global: &Global) -> Result<Client, Fault> {
+        const TRUSTSTORE: &str = "ssl.truststore.location";
+        let has = |names: &Commas<String>, name: &str| names.0.iter().any(|own| own == name);
+        let has_version = |name: &str| has(&self.versions, name) && (name, &*self.newest) != ("TLSv1.3", "TLSv1.2");
+        let has_suite = |name: &str| self.suites.as_ref().is_none_or(|suites| has(suites, name));
+        let policy = Policy::new(("ssl.enabled.protocols", &has_version), ("ssl.cipher.suites", &has_suite))?;
+
+        let pem = |key, text| Store { key, origin: Origin::Pem(Secret::new(text)), password: None, key_password: None };
+        let trusted = match self.trusted_pem {
+            Some(text) => Some(pem("ssl.truststore.certificates", text)),
+            None => global.truststore(TRUSTSTORE, self.truststore, self.truststore_password),
         };
-        let (path, secret) = (|text: &String| PathBuf::from(text), |text: &String| Secret::new(text));
-        self.truststore = self.truststore.or(global("trustStore", "TRUSTSTORE_PATH").map(path));
-        self.truststore_password =
-            self.truststore_password.or(global("trustStorePassword", "TRUSTSTORE_PASSWORD").map(secret));
-        self.keystore = self.keystore.or(global("keyStore", "KEYSTORE_PATH").map(path));
-        self.keystore_password = self.keystore_password.or(global("keyStorePassword", "KEYSTORE_PASSWORD").map(secret));
-        self.configure().map_err(|(key, message)| section.error(key, message, "")).ok()
-    }
-
-    fn configure(&self) -> Result<Tls, Fault> {
-        let provider = Arc::new(self.provider());
-        let (key, trusted) = self.trusted()?;
-        let verifier = Verifier::new(trusted, provider.signature_verification_algorithms, !self.ignores_names);
-        let verifier = verifier.ok_or((key, "gives no certificate that could vouch for a broker".into()))?;
-        let identity = self.identity(&provider)?;
-        let builder = ClientConfig::builder_with_provider(provider).with_protocol_versions(&self.versions()?);
-        let no_suite = |_| ("ssl.cipher.suites", "has no suite with AES-GCM or ChaCha20 and forward secrecy".into());
-        let builder = builder.map_err(no_suite)?.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
-        Ok(Tls(Arc::new(match identity {
-            Some(identity) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity))),
-            None => builder.with_no_client_auth(),
-        })))
-    }
-
-    fn provider(&self) -> CryptoProvider {
-        let mut provider = aws_lc_rs::default_provider();
-        if let Some(Commas(names)) = &self.suites {
-            let standard = |name: &str| name.replace("TLS13_", "TLS_");
-            provider
-                .cipher_suites
-                .retain(|suite| suite.suite().as_str().is_some_and(|ours| names.contains(&standard(ours))));
-        }
-        provider
-    }
-
-    fn versions(&self) -> Result<Vec<&'static SupportedProtocolVersion>, Fault> {
-        let is_enabled = |name: &str| self.versions.0.iter().any(|enabled| enabled == name);
-        let allowed = [(is_enabled("TLSv1.2"), &TLS12), (is_enabled("TLSv1.3") && self.newest != "TLSv1.2", &TLS13)];
-        let versions: Vec<_> = allowed.into_iter().filter_map(|(is_on, version)| is_on.then_some(version)).collect();
-        if versions.is_empty() {
-            return Err(("ssl.enabled.protocols", "must allow TLSv1.2 or TLSv1.3".into()));
-        }
-        Ok(versions)
-    }
-
-    /// With the key that they come from.
-    fn trusted(&self) -> Result<(&'static str, Vec<CertificateDer<'static>>), Fault> {
-        const LOCATION: &str = "ssl.truststore.location";
-        let (key, source, store) = match (&self.trusted_pem, &self.truststore) {
-            (Some(pem), _) => ("ssl.truststore.certificates", "it".into(), Store::parse(pem.as_bytes(), None)),
-            (None, Some(path)) => {
-                let password = self.truststore_password.as_ref().map(Secret::text);
-                (LOCATION, path.display().to_string(), Store::read(path, password))
-            }
-            (None, None) => return Ok((LOCATION, rustls_native_certs::load_native_certs().certs)),
+        let identity = match self.key_pem.zip(self.chain_pem) {
+            Some((key, chain)) => Some(Store {
+                password: self.keystore_password,
+                ..pem("ssl.keystore.key", [key.text(), "\n", &chain].concat())
+            }),
+            None => global.keystore("ssl.keystore.location", self.keystore, self.keystore_password),
         };
-        let certificates = store.and_then(|store| store.trusted_certificates());
-        Ok((key, certificates.map_err(|error| (key, format!("cannot use {source}: {error}")))?))
-    }
-
-    fn identity(&self, provider: &CryptoProvider) -> Result<Option<CertifiedKey>, Fault> {
-        let [of_store, of_key] =
-            [&self.keystore_password, &self.key_password].map(|text| text.as_ref().map(Secret::text));
-        let (key, source, store) = match (self.key_pem.as_ref().zip(self.chain_pem.as_ref()), &self.keystore) {
-            (Some((key, chain)), _) => {
-                let pem = Secret([key.text(), "\n", chain].concat().into());
-                ("ssl.keystore.key", "it".into(), Store::parse(pem.text().as_bytes(), of_key))
-            }
-            (None, Some(path)) => ("ssl.keystore.location", path.display().to_string(), Store::read(path, of_store)),
-            (None, None) => return Ok(None),
-        };
-        let fault = |error: &dyn fmt::Display| (key, format!("cannot use {source}: {error}"));
-        let mut identities = store.and_then(|store| store.identities(of_key.or(of_store))).map_err(|e| fault(&e))?;
-        let identity = identities.swap_remove(0);
-        // Not `CertifiedKey::from_der`, which refuses a certificate of version 1.
-        let signer = provider.key_provider.load_private_key(identity.key).map_err(|error| fault(&error))?;
-        Ok(Some(CertifiedKey::new(identity.chain, signer)))
+        Ok(Client {
+            policy,
+            trust: trusted.map_or(Trust::System(TRUSTSTORE), Trust::Store),
+            checks_name: !self.ignores_names,
+            identity: identity.map(|store| Store { key_password: self.key_password, ..store }),
+            advice: &ADVICE,
+        })
     }
 }
 
 #[derive(Clone, Debug)]
-pub struct Tls(Arc<ClientConfig>);
+pub struct Tls(Connector);
 
 impl Tls {
-    pub async fn wrap(&self, host: &str, stream: Box<dyn Stream>) -> Result<Box<dyn Stream>> {
-        let name = ServerName::try_from(host.to_string()).map_err(|_| Error::retry("its name is not valid in TLS"))?;
-        let connected = TlsConnector::from(self.0.clone()).connect(name, stream).await;
-        Ok(Box::new(connected.map_err(|error| explain(error).doing("TLS failed"))?))
+    pub async fn wrap(&self, env: &Env, host: &str, stream: Box<dyn Stream>) -> Result<Box<dyn Stream>> {
+        Ok(self.0.connect(env, "kafka", host, stream).await?)
     }
 }
 
-/// Adds the likely cure to a failure of TLS. In TLS 1.3 a broker refuses the client's certificate only at the first read.
+/// Adds the likely cure to a failure to read.
 pub fn explain(error: io::Error) -> Error {
-    use rustls::Error::{AlertReceived, InvalidCertificate, InvalidMessage};
-    let cure = match error.get_ref().and_then(|inner| inner.downcast_ref()) {
-        Some(InvalidCertificate(CertificateError::UnknownIssuer)) => "the trust store lacks the broker's authority",
-        Some(InvalidCertificate(
-            CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. },
-        )) => "use a name that the certificate has, or set ssl.disableTLSHostnameVerification = true",
-        Some(AlertReceived(
-            AlertDescription::BadCertificate
-            | AlertDescription::CertificateRequired
-            | AlertDescription::CertificateUnknown,
-        )) => "the broker wants a client certificate that it trusts, from ssl.keystore.location",
-        Some(InvalidMessage(_)) => crate::link::CHECK_PROTOCOL,
-        None if error.kind() == io::ErrorKind::UnexpectedEof => crate::link::CHECK_PROTOCOL,
-        _ => return error.into(),
-    };
-    Error::retry(format_args!("{}; {cure}", crate::printable(&error.to_string())))
+    match error.kind() {
+        io::ErrorKind::UnexpectedEof => Error::retry(format_args!("{error}; {CHECK_PROTOCOL}")),
+        _ => ADVICE.explain(error).into(),
+    }
 }
