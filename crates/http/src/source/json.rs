@@ -290,12 +290,14 @@ mod tests {
     use serde_json::json;
     use std::collections::BTreeMap;
 
+    type Event = (BTreeMap<String, String>, String);
+
     fn random_text(random: &mut fastrand::Rng) -> String {
         let characters = ['a', 'b', '"', '\\', '\n', '\u{1}', '/', '}', 'é', '€', '😀'];
         (0..random.usize(..4)).filter_map(|_| random.choice(characters)).collect()
     }
 
-    fn random_request(random: &mut fastrand::Rng) -> (Vec<(BTreeMap<String, String>, String)>, String) {
+    fn random_request(random: &mut fastrand::Rng) -> (Vec<Event>, String) {
         let (mut events, mut headers) = (Vec::new(), BTreeMap::new());
         for _ in 0..random.usize(..6) {
             if random.bool() {
