@@ -16,23 +16,27 @@ pub struct Chain(Arc<[Stage]>);
 #[derive(Clone)]
 struct Stage {
     name: String,
+    /// How a dead letter remembers it. Not by the name alone: `i2` may be `encrypt` by the time of a replay.
+    identity: String,
     interceptor: Arc<dyn Interceptor>,
     on_error: OnError,
     splits: bool,
-    /// The names of those before it.
+    /// The identities of those before it.
     passed: Arc<[String]>,
 }
 
 impl Chain {
     /// Blocks, as interceptors may read files.
     pub fn start(planned: &[PlannedInterceptor], context: &Context) -> Result<Self> {
+        let identity = |it: &PlannedInterceptor| format!("{} {}", it.name, it.type_name);
         let stage = |(at, PlannedInterceptor { name, settings, on_error, .. }): (usize, &PlannedInterceptor)| {
             Ok(Stage {
                 name: name.clone(),
+                identity: identity(&planned[at]),
                 interceptor: settings.start(context).doing(|| format!("interceptor {name}"))?,
                 on_error: *on_error,
                 splits: settings.traits().splits,
-                passed: planned[..at].iter().map(|earlier| earlier.name.clone()).collect(),
+                passed: planned[..at].iter().map(identity).collect(),
             })
         };
         planned.iter().enumerate().map(stage).collect::<Result<_>>().map(Self)
@@ -54,12 +58,12 @@ impl Chain {
         self.0.iter().any(|stage| stage.interceptor.needs_order())
     }
 
-    /// Those that a dead letter has yet to pass. By name, since the list may have been edited in between.
+    /// Those that a dead letter has yet to pass. The list may have been edited in between.
     pub(super) fn without(&self, passed: &[String]) -> Self {
         if passed.is_empty() {
             return self.clone();
         }
-        let left = self.0.iter().filter(|stage| !passed.contains(&stage.name));
+        let left = self.0.iter().filter(|stage| !passed.contains(&stage.identity));
         let with_passed = |stage: &Stage| {
             let earlier = passed.iter().filter(|name| !stage.passed.contains(name));
             Stage { passed: earlier.chain(&*stage.passed).cloned().collect(), ..stage.clone() }
