@@ -104,8 +104,8 @@ impl Agent {
         };
 
         let contexts: Vec<_> = plan.sources.iter().map(|source| context(Role::Source, &source.name)).collect();
-        let (whole_plan, of_sources) = (plan.clone(), contexts.clone());
-        let (chains, ciphers) = env.blocking(move |_| start_interceptors(&whole_plan, &of_sources)).await?;
+        let (whole_plan, of_sources, its_env) = (plan.clone(), contexts.clone(), env.clone());
+        let (chains, ciphers) = env.blocking(move |_| start_interceptors(&whole_plan, &of_sources, &its_env)).await?;
 
         for (chain, context) in chains.iter().zip(&contexts).take(wanted.len()).filter(|(chain, _)| !chain.is_empty()) {
             let chain = chain.clone();
@@ -150,16 +150,21 @@ impl Agent {
             ));
         }
 
-        let mut sources = Vec::new();
+        let (mut sources, stop_sources) = (Vec::new(), Stop::new());
         for (at, ((planned, context), chain)) in wanted.iter().zip(contexts).zip(chains.clone()).enumerate() {
             let source = planned.settings.start(context.clone()).await.doing(|| context.stats.label())?;
-            let intake = SourceIntake::start((plan, planned), &channels, &context, chain, ciphers.of_source(at));
+            let intake = SourceIntake::start(
+                (plan, planned),
+                &channels,
+                (&context, &stop_sources),
+                chain,
+                ciphers.of_source(at),
+            );
             let (intake, keeper) = intake.await.doing(|| context.stats.label())?;
             keepers.extend(keeper.map(|keeper| (keeper, Owner::Source(intake.clone()))));
             sources.push((source, planned.settings.clone(), context, intake));
         }
 
-        let stop_sources = Stop::new();
         channels
             .iter()
             .zip(channel_letters)
@@ -197,11 +202,11 @@ impl Agent {
 }
 
 /// Blocks. There is a context for each source.
-pub fn start_interceptors(plan: &Plan, contexts: &[Context]) -> Result<(Vec<Chain>, Ciphers)> {
+pub fn start_interceptors(plan: &Plan, contexts: &[Context], env: &Env) -> Result<(Vec<Chain>, Ciphers)> {
     let sources = plan.sources.iter().zip(contexts);
     let chains = sources.map(|(source, it)| Chain::start(&source.interceptors, it).doing(|| it.stats.label()));
     let chains: Vec<_> = chains.collect::<Result<_>>()?;
-    Ciphers::new(plan, &chains).map(|ciphers| (chains, ciphers))
+    Ciphers::new(plan, &chains, env).map(|ciphers| (chains, ciphers))
 }
 
 /// Turns a component's panic into an error, so that it is restarted instead of dying unnoticed.

@@ -3,7 +3,7 @@
 use crate::Chain;
 use flumen_core::cipher::Cipher;
 use flumen_core::plan::Plan;
-use flumen_core::{Doing, Error, Result};
+use flumen_core::{Doing, Env, Error, Result};
 use std::sync::Arc;
 
 /// The ciphers of an agent. Making and using them blocks, as they read key files.
@@ -22,8 +22,8 @@ pub struct Seal {
 
 impl Ciphers {
     /// `chains` has one for each source.
-    pub fn new(plan: &Plan, chains: &[Chain]) -> Result<Self> {
-        let channels = plan.channels.iter().map(|it| it.settings.cipher().doing(|| format!("channel {}", it.name)));
+    pub fn new(plan: &Plan, chains: &[Chain], env: &Env) -> Result<Self> {
+        let channels = plan.channels.iter().map(|it| it.settings.cipher(env).doing(|| format!("channel {}", it.name)));
         let channels: Vec<_> = channels.collect::<Result<_>>()?;
         let source = |(at, chain): (usize, &Chain)| {
             let mut fed = channels.iter().enumerate().filter(|(channel, _)| plan.sources[at].feeds(*channel));

@@ -11,7 +11,7 @@ use crate::OpenChannel;
 use crate::dead_letters::{self, Keeper, LetterFile, Letterbox, Seal};
 use async_trait::async_trait;
 use chain::Chain;
-use flumen_core::component::{Context, DeadLetters, Delivery, Intake, Offer, Receipt, SetAside};
+use flumen_core::component::{Context, DeadLetters, Delivery, Intake, Offer, Receipt, SetAside, Stop};
 use flumen_core::id::Stamp;
 use flumen_core::plan::{Plan, PlannedSource};
 use flumen_core::{Batch, Env, Events, Result, stats};
@@ -34,7 +34,7 @@ impl SourceIntake {
     pub(crate) async fn start(
         (plan, source): (&Plan, &PlannedSource),
         channels: &[OpenChannel],
-        context: &Context,
+        (context, stop): (&Context, &Stop),
         chain: Chain,
         seal: Seal,
     ) -> Result<(Arc<Self>, Option<Keeper>)> {
@@ -48,7 +48,7 @@ impl SourceIntake {
         } else {
             (None, None)
         };
-        let outlet = Arc::new(Outlet::new((plan, source), channels, context, letterbox, is_secret).await);
+        let outlet = Arc::new(Outlet::new((plan, source), channels, (context, stop), letterbox, is_secret).await);
         let pipeline = (!chain.is_empty()).then(|| Pipeline::new(outlet.clone()));
         Ok((Arc::new(Self { outlet, chain, pipeline }), keeper))
     }

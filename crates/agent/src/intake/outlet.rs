@@ -6,7 +6,7 @@ use super::selector::{Routed, Router};
 use super::target::Target;
 use crate::OpenChannel;
 use crate::dead_letters::Letterbox;
-use flumen_core::component::{Context, Offer, OnError, Receipt};
+use flumen_core::component::{Context, Offer, OnError, Receipt, Stop};
 use flumen_core::id::Stamp;
 use flumen_core::plan::{Plan, PlannedSource, Route, Selector};
 use flumen_core::stats::{Metric, Stats};
@@ -26,6 +26,7 @@ const MOST_VALUES_NAMED: usize = 20;
 pub struct Outlet {
     pub env: Env,
     pub stats: Stats,
+    pub stop: Stop,
     pub router: Router,
     pub letterbox: Option<Letterbox>,
     /// By their place in the agent's list.
@@ -57,7 +58,7 @@ impl Outlet {
     pub async fn new(
         (plan, source): (&Plan, &PlannedSource),
         open: &[OpenChannel],
-        context: &Context,
+        (context, stop): (&Context, &Stop),
         letterbox: Option<Letterbox>,
         is_secret: bool,
     ) -> Self {
@@ -78,6 +79,7 @@ impl Outlet {
         Self {
             env: context.env.clone(),
             stats: context.stats.clone(),
+            stop: stop.clone(),
             router: Router::new(source),
             targets: source.required.iter().chain(&source.optional).map(target).collect(),
             channels: Route { required: source.required.clone(), optional: source.optional.clone() },

@@ -7,7 +7,7 @@ use super::chain::{Chain, Rejected, Step, Walk};
 use super::outlet::{Outlet, Shares};
 use super::unpack;
 use flumen_core::Batch;
-use flumen_core::component::{Offer, OnError, Receipt, Receipts};
+use flumen_core::component::{Offer, OnError, Receipt, Receipts, until};
 use flumen_core::env::{Task, spawn};
 use flumen_core::fair::FairLine;
 use flumen_core::id::{BatchId, Stamp};
@@ -187,12 +187,15 @@ async fn next_part<T: Send + 'static>(
             }
             ControlFlow::Continue((pause, rest, later)) => {
                 (walk, then) = (rest, later);
-                let pause = pause.unwrap_or_else(|error| {
-                    outlet.stats.add(GENERIC_PROCESSING_FAIL, 1);
-                    outlet.stats.failing(error);
-                    backoff.get_or_insert_with(|| Backoff::up_to(LONGEST_REST)).pause()
-                });
-                tokio::time::sleep(pause).await;
+                match pause {
+                    // A stop that ran out of time would leave a call half delivered, and its sender would repeat it.
+                    Ok(pause) => _ = until(&outlet.stop, tokio::time::sleep(pause)).await,
+                    Err(error) => {
+                        outlet.stats.add(GENERIC_PROCESSING_FAIL, 1);
+                        outlet.stats.failing(error);
+                        backoff.get_or_insert_with(|| Backoff::up_to(LONGEST_REST)).wait().await;
+                    }
+                }
             }
         }
     }

@@ -61,6 +61,10 @@ impl Interceptor for Custom {
     fn intercept(&self, batch: Batch, rejects: &mut Rejects) -> Parts {
         self.1(batch, rejects)
     }
+
+    fn pause(&self, part: &Batch) -> Duration {
+        if part.body(0) == b"slow" { Duration::from_secs(3600) } else { Duration::ZERO }
+    }
 }
 
 fn custom(
@@ -257,6 +261,31 @@ async fn a_replay_leaves_out_the_interceptors_that_it_has_passed() {
     life.stop().await;
     assert_eq!(rig.targets[0].delivered(), ["a1<>", "x1<+>", "x2<+>"]);
     assert!(rig.letters().is_empty());
+}
+
+#[tokio::test]
+async fn a_replay_passes_an_interceptor_of_another_type_that_has_taken_a_name() {
+    let rig = Rig::new(&[0], &[]);
+    let life = rig.start(&[marking("<"), rejecting(b'x')], Selector::Replicating).await;
+    life.send(0, &["x"]).await;
+    life.stop().await;
+
+    let namesake = PlannedInterceptor { name: "<".into(), type_name: "other", ..marking("!") };
+    let life = rig.start(&[namesake], Selector::Replicating).await;
+    rig.replay().await;
+    life.stop().await;
+    assert_eq!(rig.targets[0].delivered(), ["x<!"]);
+}
+
+#[tokio::test]
+async fn a_stop_lifts_a_rate_limit() {
+    let rig = Rig::new(&[0], &[]);
+    let life = rig.start(&[singly("limit")], Selector::Replicating).await;
+    let receipt = life.offer(None, &["a", "slow", "b"]).await;
+    rig.targets[0].wait_for(&["a"]).await;
+    tokio::spawn(life.agent.stop(Duration::from_secs(20)));
+    receipt.await.unwrap();
+    assert_eq!(rig.targets[0].delivered(), ["a", "slow", "b"]);
 }
 
 #[tokio::test]

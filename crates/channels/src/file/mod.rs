@@ -151,8 +151,8 @@ impl ChannelSettings for FileChannel {
         self.dead_letter_capacity.get()
     }
 
-    fn cipher(&self) -> Result<Option<Arc<dyn Cipher>>> {
-        Ok(self.read_keys(Env::real().disk, "dead letters")?.map(|cipher| cipher as _))
+    fn cipher(&self, env: &Env) -> Result<Option<Arc<dyn Cipher>>> {
+        Ok(self.read_keys(env.disk.clone(), "dead letters")?.map(|cipher| cipher as _))
     }
 
     fn home(&self, disk: &dyn Disk, _: &Path) -> PathBuf {

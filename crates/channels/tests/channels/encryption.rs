@@ -74,7 +74,7 @@ async fn no_file_holds_a_body_or_a_header_in_clear() {
 #[tokio::test]
 async fn a_new_key_is_taken_up_while_the_old_ones_open_the_backlog() {
     let site = Site::new(Kind::File).with_key_file("keys");
-    let dead_letters = || site.settings::<FileChannel>().cipher().unwrap().unwrap();
+    let dead_letters = || site.settings::<FileChannel>().cipher(&flumen_core::Env::real()).unwrap().unwrap();
     let (open, letter) = (site.open().await, dead_letters().seal(&[b"letter"]));
     open.put(0..2).await;
     let newer = add_key(&site.path("keys")).unwrap();

@@ -3,7 +3,7 @@ use crate::cipher::Cipher;
 use crate::env::Disk;
 use crate::fair::Turn;
 use crate::id::{BatchId, Stamp};
-use crate::{Error, ErrorKind, Events, Result};
+use crate::{Env, Error, ErrorKind, Events, Result};
 use async_trait::async_trait;
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
@@ -28,7 +28,7 @@ pub trait ChannelSettings: Describe + std::any::Any {
     }
     /// What it encrypts events with, which then seals the dead letters of its sources and sinks too.
     /// Called on a blocking thread. It may read local files.
-    fn cipher(&self) -> Result<Option<Arc<dyn Cipher>>> {
+    fn cipher(&self, _: &Env) -> Result<Option<Arc<dyn Cipher>>> {
         Ok(None)
     }
     /// Whether [`Channel::begin`] needs dead letters.

@@ -189,10 +189,10 @@ fn show(out: &mut dyn Write, title: &str, letter: &Letter, seal: Option<&Seal>, 
 
 fn seal(Configured { plan, launch, .. }: &Configured) -> Result<Seal> {
     let contexts: Vec<_> = plan.sources.iter().map(|source| super::dry_context(source, launch.clone())).collect();
-    flumen_agent::start_interceptors(plan, &contexts).map(|(_, ciphers)| ciphers.for_opening())
+    flumen_agent::start_interceptors(plan, &contexts, &Env::real()).map(|(_, ciphers)| ciphers.for_opening())
 }
 
 fn about(letter: &Letter) -> String {
     let time = jiff::Timestamp::from_millisecond(letter.time_ms).unwrap_or_default();
-    format!("{time:.0}  {:?}", letter.reason)
+    format!("{time:.0}  {:?}", flumen_config::without_secrets(&letter.reason))
 }
