@@ -2,7 +2,7 @@
 
 use super::mutation::{Flaw, FreshIds, Mutation, Repeatable};
 use super::observer::complain;
-use super::properties::{AGENT, Properties};
+use super::properties::{AGENT, KEY_FILE, Properties};
 use crate::{Boot, Crash, Host, World};
 use fastrand::Rng;
 use flumen_agent::{Agent, Options};
@@ -27,6 +27,7 @@ pub struct Node {
     pub plan: Plan,
     /// Those of all its lives.
     stats: RefCell<Vec<Stats>>,
+    has_keys: bool,
 }
 
 /// One boot, and its agent if that started.
@@ -56,12 +57,15 @@ impl Node {
             None => {}
         }
         let (power_cuts, kills, may_refuse, stats) = Default::default();
-        Self { host, power_cuts, kills, may_refuse, plan, stats }
+        Self { host, power_cuts, kills, may_refuse, plan, stats, has_keys: text.contains(KEY_FILE) }
     }
 
     /// Boots and starts the agent, with a crash after so many changes to the disk if one is given.
     pub async fn start(&self, crash: Option<(u32, Crash)>) -> Life<'_> {
         log::info!(target: "simulator", "{}: starting", self.host.name());
+        if self.has_keys {
+            self.rotate_keys();
+        }
         let boot = self.host.boot();
         crash.into_iter().for_each(|(changes, crash)| self.host.crash_after(changes, crash));
         let options = Options { env: boot.env.clone(), state_dir: STATE_DIR.into(), launch: Arc::default() };
@@ -100,6 +104,14 @@ impl Node {
     /// The sum of a counter over all components and lives.
     pub fn total(&self, metric: Metric) -> u64 {
         self.stats.borrow().iter().map(|stats| stats.get(metric)).sum()
+    }
+
+    /// A new key becomes active after every second power cut.
+    fn rotate_keys(&self) {
+        let active = self.power_cuts.get() / 2;
+        let keys: String = (0..=active).map(|key| format!("key.{key} = {key:064x}\n")).collect();
+        let text = format!("{keys}tokens = 0\nactive = {active}\n");
+        self.host.disk().replace(KEY_FILE.as_ref(), text.as_bytes()).expect("a bystander's disk works");
     }
 
     fn count(&self, crash: Crash) {

@@ -9,6 +9,7 @@ pub const AGENT: &str = "a1";
 /// The volumes of file channels and of sinks.
 pub const CHANNELS: &str = "/channels";
 pub const OUTPUT: &str = "/output";
+pub const KEY_FILE: &str = "/channel.key";
 pub const LOG_NAMES: [&str; 2] = ["access", "error"];
 const PORT: u16 = 4141;
 
@@ -17,6 +18,8 @@ pub enum Channel {
     Memory,
     File,
     Either,
+    /// A file channel with the keys in [`KEY_FILE`].
+    Encrypted,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,6 +75,9 @@ impl Properties {
             }
             let data: Vec<_> = (0..rng.u8(1..4)).map(|number| format!("{CHANNELS}/{name}/data{number}")).collect();
             agent.set(&name, &[("type", &"file"), ("checkpointDir", &format!("{CHANNELS}/{name}/checkpoint"))]);
+            if channel == Channel::Encrypted {
+                agent.set(&name, &[("encryption.keyFile", &KEY_FILE)]);
+            }
             agent.set(&name, &[("minimumRequiredSpace", &[0, 10_000][rng.usize(..2)])]);
             agent.set(&name, &[("dataDirs", &data.join(",")), ("maxFileSize", &[2000, 8000, 1 << 30][rng.usize(..3)])]);
         }

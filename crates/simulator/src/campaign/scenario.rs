@@ -1,6 +1,6 @@
 //! The flows that the campaign runs, and the trouble that each meets.
 
-use super::properties::Channel::{self, Either, File, Memory};
+use super::properties::Channel::{self, Either, Encrypted, File, Memory};
 use super::properties::{Files, Properties};
 use fastrand::Rng;
 use std::fmt::Display;
@@ -59,7 +59,9 @@ pub const SCENARIOS: &[Scenario] = &[
     scenario("load-balance-one-away", Trouble::OneAway, |rng| group(rng, "load_balance", Memory)),
     scenario("full-disk", Trouble::FullDisk, |rng| with_any_files(rng, File)),
     scenario("failing-disk", Trouble::FailingDisk, |rng| with_any_files(rng, Either)),
-    scenario("blocked-folder", Trouble::BlockedFolder, blocked_folder),
+    scenario("blocked-folder", Trouble::BlockedFolder, |rng| blocked_folder(rng, Either)),
+    scenario("encrypted", Trouble::Crashes, |rng| with_any_files(rng, Encrypted)),
+    scenario("encrypted-blocked-folder", Trouble::BlockedFolder, |rng| blocked_folder(rng, Encrypted)),
 ];
 
 const fn scenario(name: &'static str, trouble: Trouble, flow: fn(&mut Rng) -> Flow) -> Scenario {
@@ -190,7 +192,7 @@ fn group(rng: &mut Rng, processor: &str, channel: Channel) -> Flow {
     Flow { agents, ends: vec![End { ordered: false, ..once_in_order("all", files) }] }
 }
 
-fn blocked_folder(rng: &mut Rng) -> Flow {
-    let agent = Properties::tailing("agent", rng, 2, &[Either]).writing("c1", Files::HdfsByLog, "all");
+fn blocked_folder(rng: &mut Rng, channel: Channel) -> Flow {
+    let agent = Properties::tailing("agent", rng, 2, &[channel]).writing("c1", Files::HdfsByLog, "all");
     Flow { agents: vec![agent], ends: vec![once_in_order("all", Files::HdfsByLog)] }
 }
