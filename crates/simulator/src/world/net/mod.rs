@@ -18,10 +18,12 @@ const FIRST_FREE_PORT: u16 = 32768;
 /// How often a host that is off is asked again for a connection.
 const SYN_RETRY: Duration = Duration::from_secs(1);
 
+type Arrivals = mpsc::UnboundedSender<Box<dyn Stream>>;
+
 #[derive(Default)]
 pub struct Network {
     off: BTreeSet<String>,
-    listeners: BTreeMap<(String, u16), (Arc<Process>, mpsc::UnboundedSender<Box<dyn Stream>>)>,
+    listeners: BTreeMap<(String, u16), (Arc<Process>, Arrivals)>,
     connections: Vec<Weak<Connection>>,
     /// A fault, and how many more writes come before it.
     armed: Option<(u32, NetFault)>,
