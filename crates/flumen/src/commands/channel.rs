@@ -59,7 +59,7 @@ fn inspect(which: &Which, verify: bool) -> Result<ExitCode> {
 
 fn print(out: &mut impl Write, name: &str, report: &Report, verified: bool) -> io::Result<()> {
     writeln!(out, "channel {}", name.escape_debug())?;
-    let mut row = |what: &str, text: String| writeln!(out, "  {what:<11} {}", text.escape_debug());
+    let mut row = |what: &str, text: String| writeln!(out, "  {what:<11} {}", flumen_config::Printable(&text));
     row("queued", format!("{} events in {} batches", report.events, report.batches))?;
     if let Some(events) = report.left_by_flume {
         row("from Flume", format!("{events} events, which the next start takes over"))?;

@@ -74,6 +74,11 @@ impl FileArgs {
 
         let mut problems = launch::report(&launch::get());
         let places = self.places(&defaults, &mut problems)?;
+        for proxy in ["http.proxyHost", "https.proxyHost"] {
+            if places.iter().any(Place::is_url) && launch::get().properties.contains_key(proxy) {
+                problems.push(Diagnostic::warning(0, &format!("-D{proxy}"), "is ignored for --conf-uri", ""));
+            }
+        }
         if defaults.fill(&self.poll_interval, ["i", "poll-interval"]).is_some() && !self.no_reload_conf {
             let message = "is ignored, as flumen reads its configuration only when it starts";
             problems.push(Diagnostic::warning(0, "--poll-interval", message, "restart it after a change"));

@@ -22,7 +22,10 @@ fn object(stats: &Stats) -> (String, BTreeMap<&'static str, String>) {
     let doing = stats.activities().into_iter().next();
     for (key, millis_key, state) in [("Doing", "DoingMillis", doing), ("Fault", "FaultMillis", stats.fault())] {
         if let Some((what, lasted)) = state {
-            object.extend([(key, what), (millis_key, lasted.as_millis().to_string())]);
+            object.extend([
+                (key, flumen_config::without_secrets(&what).into_owned()),
+                (millis_key, lasted.as_millis().to_string()),
+            ]);
         }
     }
     object.insert("Type", role.clone());

@@ -88,6 +88,18 @@ fn a_folder_is_sent_oldest_first_and_a_name_that_was_sent_is_refused() {
 }
 
 #[test]
+fn the_client_type_chooses_failover_or_thrift() {
+    for (source, client) in [("avro", "default_failover\nhosts = dead live"), ("thrift", "thrift\nhosts = live")] {
+        let (folder, port) = (Folder::with(&[("in.log", "line")]), free_port());
+        let _agent = Agent::flumen(FLUMEN, &receiver(&folder, port).set("a1.sources.r1.type", source)).start();
+        let hosts = format!("hosts.dead = 127.0.0.1:{}\nhosts.live = 127.0.0.1:{port}", free_port());
+        folder.write("client", &format!("client.type = {client}\n{hosts}"));
+        folder.expect("avro-client -P client -F in.log", 0, "sent 1 events");
+        assert_eq!(received(&folder, 1), ["line"]);
+    }
+}
+
+#[test]
 fn a_failure_has_an_exit_code_and_leaves_files_unmarked() {
     let folder = Folder::with(&[("in/a", "line")]);
     let nowhere = format!("avro-client -H 127.0.0.1 -p {}", free_port());

@@ -1,7 +1,7 @@
 //! Config filters.
 
-use crate::{Folder, counting, log_until, outcome};
-use flumen_testkit::{Config, server};
+use crate::{FLUMEN, Folder, counting, log_until, outcome};
+use flumen_testkit::{Agent, Config, free_port, server, wait_for};
 
 /// Has the filter `f` with these keys, and gives each event the header `seen`.
 fn filtered(keys: &[(&str, &str)], value: &str) -> Config {
@@ -58,6 +58,15 @@ fn a_secret_is_in_no_message() {
         "Event: ",
     ));
     assert!(shown.iter().all(|text| text.contains("(hidden)") && !text.contains("hunter2")), "{shown:#?}");
+}
+
+#[test]
+fn a_secret_is_in_no_metric() {
+    let config = filtered(&[("type", "env")], "x").avro_sink("k1", free_port());
+    let agent =
+        Agent::flumen(FLUMEN, &config.set("a1.sinks.k1.hostname", "${f['HOST']}")).env("HOST", "127.0.0.1").start();
+    let metrics = wait_for("a fault", || Some(format!("{:?}", agent.metrics())).filter(|it| it.contains("Fault")));
+    assert!(metrics.contains("(hidden)") && !metrics.contains("127.0.0.1"), "{metrics}");
 }
 
 #[test]
