@@ -9,7 +9,7 @@ use flumen_core::settings::{Check, Commas, Prefixed, Section, Setting};
 use flumen_core::{Result, settings};
 use flumen_java::Pattern;
 use flumen_kafka_client::consumer::{ConsumerSettings, Subscription};
-use flumen_kafka_client::{Access, Properties, Servers, ZooKeeper, check_topic_name, rename};
+use flumen_kafka_client::{Access, Properties, Servers, ZooKeeper, check_topic_name};
 use std::any::Any;
 use std::sync::Arc;
 
@@ -56,8 +56,8 @@ impl Setting for OldNames {
     const EXPECTS: &'static str = "text";
 
     fn read(section: &mut Section, _: &str, _: Option<&str>) -> Option<Self> {
-        rename(section, "topic", "kafka.topics");
-        rename(section, "groupId", "kafka.consumer.group.id");
+        section.rename("topic", "kafka.topics");
+        section.rename("groupId", "kafka.consumer.group.id");
         Some(Self)
     }
 }

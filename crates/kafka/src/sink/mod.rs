@@ -11,7 +11,7 @@ use flumen_core::settings::{Check, Millis, Prefixed, Section, Setting};
 use flumen_core::stats::{self, Metric, Stats};
 use flumen_core::{Batch, Result, settings};
 use flumen_kafka_client::{
-    Access, Client, Layout, Producer, ProducerSettings, Properties, Servers, check_topic_name, rename,
+    Access, Client, Layout, Producer, ProducerSettings, Properties, Servers, check_topic_name,
 };
 use std::sync::Arc;
 use std::time::Duration;
@@ -66,10 +66,10 @@ impl Setting for OldNames {
     const EXPECTS: &'static str = <Servers as Setting>::EXPECTS;
 
     fn read(section: &mut Section, _: &str, _: Option<&str>) -> Option<Self> {
-        rename(section, "brokerList", "kafka.bootstrap.servers");
-        rename(section, "topic", "kafka.topic");
-        rename(section, "requiredAcks", "kafka.producer.acks");
-        rename(section, "batchSize", "flumeBatchSize");
+        section.rename("brokerList", "kafka.bootstrap.servers");
+        section.rename("topic", "kafka.topic");
+        section.rename("requiredAcks", "kafka.producer.acks");
+        section.rename("batchSize", "flumeBatchSize");
         section.take("flumeBatchSize");
         Some(Self)
     }
