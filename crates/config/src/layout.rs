@@ -4,7 +4,7 @@ use crate::Diagnostic;
 use crate::properties::{Entries, Entry, shown};
 use crate::suggest::{did_you_mean, nearest};
 use flumen_core::component::Launch;
-use flumen_core::settings::{Problem, Property, Section, Spec};
+use flumen_core::settings::{Problem, Property, Section, Severity, Spec};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -189,6 +189,11 @@ impl Part {
 
     /// Its problems, and the keys that nothing read. `wiring` are the keys that any type of its kind has.
     pub fn diagnostics(mut self, wiring: &[&str]) -> Vec<Diagnostic> {
+        // The keys below a choice that is wrong, such as a user's own serializer, are that choice's to judge.
+        let errors = self.section.problems.iter().filter(|it| it.severity == Severity::Error);
+        for prefix in errors.map(|it| format!("{}.", it.key)).collect::<Vec<_>>() {
+            self.pass_over(&prefix);
+        }
         if let Some(spec) = self.known {
             let known = [&Vec::from_iter(spec.names()), wiring].concat();
             let type_name = spec.alias.rsplit('.').next().unwrap_or_default();

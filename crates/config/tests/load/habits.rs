@@ -98,6 +98,12 @@ fn a_type_that_flumen_lacks_is_named_with_another_way() {
 }
 
 #[test]
+fn the_keys_of_a_class_that_cannot_run_draw_no_warning() {
+    let keys = super::of_source("deserializer = com.example.Xml$Builder; deserializer.endTag = </record>");
+    expect(&[SPOOLDIR, &keys], &["line 10: error: a1.sources.r1.deserializer: "]);
+}
+
+#[test]
 fn a_file_gives_the_same_however_it_was_saved() {
     // In GBK, the second byte of the last character is a backslash.
     let clean = format!("# 配置誠\n{FLOW}! 通道誠\na1.channels.c1.colour = \\\n    red\n");
