@@ -7,6 +7,7 @@ mod job;
 mod kafka;
 mod put;
 mod results;
+mod sources;
 mod workload;
 
 use std::path::PathBuf;
@@ -31,12 +32,15 @@ struct Args {
     /// The systems to run, parted by commas [default: all]
     #[arg(long, value_enum, value_delimiter = ',', value_name = "SYSTEMS")]
     only: Vec<System>,
+    /// With `sources`, those to run, parted by commas [default: all]
+    #[arg(long, value_enum, value_delimiter = ',', value_name = "NAME")]
+    source: Vec<sources::Source>,
     #[arg(long, value_enum, default_value_t = LineKind::Access)]
     lines: LineKind,
     /// Send the text files below this folder instead of generated lines
     #[arg(long, value_name = "DIR", conflicts_with_all = ["megabytes", "flume_megabytes"])]
     input: Option<PathBuf>,
-    /// The input of flumen and of put [default: 2000, or less where Kafka has to hold it]
+    /// The input of flumen and of put [default: 2000, or less for other workloads]
     #[arg(long, value_parser = clap::value_parser!(u64).range(1..))]
     megabytes: Option<u64>,
     /// The input of Flume [default: about half a minute's worth, and no more than --megabytes]
@@ -62,6 +66,7 @@ fn main() -> ExitCode {
     let args = Args::parse();
     let delivered = match Job::of(args.workload) {
         Some(job) => compare_job(&args, &job),
+        None if args.workload == Workload::Sources => sources::compare(&args),
         None => compare(&args),
     };
     if delivered {

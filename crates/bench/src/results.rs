@@ -64,7 +64,7 @@ impl Run {
         self.processes.iter().map(|process| process.peak_megabytes).sum()
     }
 
-    fn verdict(&self) -> String {
+    pub fn verdict(&self) -> String {
         match self.check {
             None => "not checked".into(),
             Some(report) if report.is_exact() => "each line once".into(),

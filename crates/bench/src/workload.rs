@@ -22,6 +22,8 @@ pub enum Workload {
     KafkaHdfs,
     /// One agent: taildir, Kafka channel
     KafkaChannel,
+    /// One agent for each of the other sources, with a memory channel and file_roll
+    Sources,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
