@@ -2,5 +2,5 @@
 
 mod lines;
 mod plugins;
-mod web;
 mod spooldir;
+mod web;

@@ -8,17 +8,15 @@ use flumen_core::Result;
 use flumen_core::component::{Intake, Offer, Stop};
 use flumen_core::id::BatchId;
 use flumen_core::limits::KIB;
+use flumen_core::replay::{ROUND_GAP, Replays};
 use flumen_kafka_client::consumer::{Committed, Fetched, Fetcher, Partition};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use std::collections::BTreeMap;
-use std::time::Duration;
 use tokio::sync::mpsc::{self, Receiver, Sender};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
-/// The least time between fetches when there is no backlog, so that a trickle costs no sync for each record.
-const ROUND_GAP: Duration = Duration::from_millis(50);
 /// Above this, decoding is worth a change of threads.
 const HEAVY_BYTES: usize = 32 * KIB;
 

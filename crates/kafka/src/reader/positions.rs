@@ -2,8 +2,9 @@
 //!
 //! The group's committed offsets trail this. They count when somebody else has moved them.
 
-use flumen_core::id::{BatchId, Run, Stamp};
+use flumen_core::id::BatchId;
 use flumen_core::journal::State;
+use flumen_core::replay::Replays;
 use flumen_kafka_client::consumer::{Committed, Partition, Reset};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -115,10 +116,17 @@ impl Positions {
         let ahead = places.into_iter().filter(|(_, place)| Some(place.next) > place.committed);
         ahead.map(|(partition, place)| (partition.clone(), place.next)).collect()
     }
+}
 
-    pub fn stamp(&self, id: BatchId) -> Stamp {
-        let first_of_run = |run: Run| self.unconfirmed.range(BatchId { run, number: 0 }..=id).next();
-        Stamp { id, floor: first_of_run(id.run).map_or(id.number, |(first, _)| first.number) }
+impl Replays for Positions {
+    type Sent = Stretch;
+
+    fn unconfirmed(&self) -> &BTreeMap<BatchId, Stretch> {
+        &self.unconfirmed
+    }
+
+    fn settled(id: BatchId) -> Change {
+        Change::Settled(id)
     }
 }
 
@@ -170,6 +178,7 @@ impl State for Positions {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use flumen_core::id::Run;
 
     fn partition() -> Partition {
         Partition::new("t", 0)

@@ -31,14 +31,18 @@ impl Spool {
             Ok(listing) => listing,
             Err(error) => return self.fail(format!("cannot read {}: {error}", self.settings.folder.path.display())),
         };
-        self.scan_at = self.scan_at.max(self.now + GAP_PER_ENTRY * entries + GAP_PER_FILE * files.len() as u32);
+        let least_gap = ROUND_GAP.max(GAP_PER_ENTRY * entries + GAP_PER_FILE * files.len() as u32);
         if let Some((name, error)) = failures.iter().min_by_key(|(name, _)| name) {
             self.fail(format!("cannot read {:?}: {error}", self.folder.path(name)));
         }
         if !changed.is_empty() {
             self.follow(disk, changed, &files);
         }
-        self.line_up(disk, files);
+        // A new file must not wait twice for a long `pollDelay`.
+        if self.line_up(disk, files) {
+            self.scan_at = self.scan_at.min(self.now + self.settings.stable_time.0);
+        }
+        self.scan_at = self.scan_at.max(self.now + least_gap);
     }
 
     /// Finds the files that were renamed, and forgets those that are gone.
@@ -74,7 +78,8 @@ impl Spool {
         }
     }
 
-    fn line_up(&mut self, disk: &dyn Disk, files: Vec<(Name, Version)>) {
+    /// Returns whether any file is not yet stable.
+    fn line_up(&mut self, disk: &dyn Disk, files: Vec<(Name, Version)>) -> bool {
         let mut begun: BTreeMap<Name, Vec<(FileId, Known)>> = BTreeMap::new();
         for (id, known) in self.journal.state().files_where(|_, _| true) {
             begun.entry(known.name.clone()).or_default().push((id, known));
@@ -120,6 +125,7 @@ impl Spool {
         self.stats.set(FILES_WAITING, (queue.len() + unstable) as u64);
         self.stats.set(FILES_SET_ASIDE, self.seen.values().filter(|seen| seen.problem.is_some()).count() as u64);
         (self.queue, self.cleared) = (queue.into(), 0);
+        unstable > 0
     }
 
     /// As in Flume, the mark decides. But a new file under an old name must not go unnoticed.

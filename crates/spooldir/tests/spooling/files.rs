@@ -46,7 +46,7 @@ fn files_go_in_the_order_that_is_asked_for() {
 
 #[test]
 fn a_file_that_is_still_being_written_is_waited_for_and_others_pass() {
-    with_rig("", async |rig| {
+    with_rig("pollDelay = 60000", async |rig| {
         rig.put("slow", "");
         rig.put("whole", "other\n");
         rig.start();

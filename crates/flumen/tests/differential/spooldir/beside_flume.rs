@@ -138,7 +138,8 @@ fn each_goes_on_where_the_other_stopped() {
     let mut flume = Agent::flume(&stalled(&flows, &names, with_room)).metrics(true).start();
     wait_until("Flume to fill its channels", || names.map(|name| accepted(&flume, name)) == [250, 200]);
     wait_until("Flume to be refused", || flume.log().matches("The channel is full").count() >= 2);
-    flume.terminate();
+    // A source with a full channel takes 10 s to stop, and leaves the same tracker.
+    flume.kill();
 
     let on_disk = |config: Config, name: &str| {
         let (key, folder) = (|key| format!("a1.channels.{name}.{key}"), flows.dir.path().join("channels").join(name));
