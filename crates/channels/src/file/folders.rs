@@ -18,6 +18,11 @@ impl FileChannel {
         self.data_dirs.0.iter().chain([&self.checkpoint_dir]).map(PathBuf::as_path).collect()
     }
 
+    /// Whether Flume or flumen may have run it.
+    pub fn has_folders(&self, disk: &dyn Disk) -> bool {
+        self.folders().into_iter().any(|folder| disk.metadata(folder).is_ok())
+    }
+
     pub(super) fn ledger_folder(&self, disk: &dyn Disk) -> &Path {
         self.data_dirs.0.iter().find(|folder| has_ledger(disk, folder)).unwrap_or(&self.data_dirs.0[0])
     }

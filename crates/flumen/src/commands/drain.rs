@@ -1,6 +1,6 @@
 //! `flumen drain`
 
-use super::deadletter;
+use super::{channel, deadletter};
 use crate::configuration::{AgentArgs, Configured};
 use crate::running::{self, Progress};
 use flumen_agent::{Agent, Options, WorkLeft};
@@ -25,17 +25,21 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let configured = args.agent.load()?;
     let Configured { plan, state_dir, .. } = &configured;
-    // With another folder than the agent's, it would look stopped and empty.
-    if !state_dir.exists() && !plan.channels.iter().any(|channel| channel.settings.is_durable()) {
+    // With other folders than the agent's, it would look stopped and empty. The defaults differ from user to user.
+    let file_channels = channel::file_channels(plan, None).unwrap_or_default();
+    if !state_dir.exists() && !file_channels.iter().any(|(_, channel)| channel.has_folders(&*Env::real().disk)) {
         let folder = state_dir.display();
         return Err(Error::retry(format_args!(
-            "no agent has run in {folder}; give the agent's own -f and --state-dir"
+            "no agent has run in {folder}; give the agent's own -f and --state-dir, or run this as its user"
         )));
     }
     let left = super::agent::block_on(async {
         match running::ask_to_drain(state_dir)? {
             true => follow(&configured, args.patience()).await,
-            false => deliver(&configured, args.patience()).await,
+            false => {
+                log::info!("no agent is running in {}; delivering what it has left", state_dir.display());
+                deliver(&configured, args.patience()).await
+            }
         }
     })?;
     conclude(&configured, left, "is drained and stopped")

@@ -52,6 +52,16 @@ fn a_running_agent_stops_its_intake_and_waits_for_its_sink_however_long() {
 }
 
 #[test]
+fn a_channel_that_is_looked_for_in_the_wrong_home_folder_is_not_called_drained() {
+    let site = Site::new();
+    let config = site.config().without("a1.channels.c1.").set("a1.channels.c1.type", "file");
+    fs::write(site.path("flume.conf"), &*config).unwrap();
+    let mut drain = command("drain", &site.path("flume.conf"), &site.path("state"));
+    drain.env("HOME", site.path("other-user"));
+    assert_says(drain, 1, &["no agent has run in"]);
+}
+
+#[test]
 fn a_killed_agent_is_drained_without_its_sources_and_its_files_get_their_names() {
     let site = Site::new();
     let config = Config::collector(&site.path(""), 1).file_channel(&site.path("channel")).without("a1.sinks.k1.");
