@@ -1,9 +1,11 @@
 //! The class path that `flume-ng` would make, and a search of it that needs no JVM.
 
 use flumen_core::component::Launch;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 
 /// Folders of classes, jars, and folders of jars, which end in `*`.
 pub struct ClassPath(pub Vec<PathBuf>);
@@ -14,6 +16,28 @@ impl ClassPath {
         let plugins = ["lib", "libext"].into_iter().flat_map(|name| plugin_folders(launch, name));
         let entries = launch.conf_dir.iter().cloned().chain(flume).chain(launch.class_path.iter().cloned());
         Self(entries.chain(plugins.map(|folder| folder.join("*"))).collect())
+    }
+
+    /// With the jars of Hadoop, HBase and Hive, where they are installed. Many an installation has had its own Guava
+    /// removed in favour of Hadoop's. It runs their `classpath` commands, so it is not for `check`.
+    pub fn whole(launch: &Launch) -> Self {
+        let variable = |name: &str| launch.variables.get(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let homes =
+            [("hadoop", variable("HADOOP_HOME").or(variable("HADOOP_PREFIX"))), ("hbase", variable("HBASE_HOME"))];
+        let mut entries = Self::of(launch).0;
+        for (name, home) in homes {
+            let in_home = home.map(|home| home.join("bin").join(name)).filter(|program| program.is_file());
+            let Some(program) = in_home.or_else(|| on_path(launch, name)) else { continue };
+            match Command::new(&program).arg("classpath").stdin(Stdio::null()).output() {
+                Ok(output) if output.status.success() => {
+                    let listed = std::env::split_paths(OsStr::from_bytes(output.stdout.trim_ascii()));
+                    entries.extend(listed.filter(|entry| !entry.as_os_str().is_empty()));
+                }
+                _ => log::warn!("`{} classpath` has failed, so Java interceptors lack its jars", program.display()),
+            }
+        }
+        entries.extend(variable("HIVE_HOME").map(|home| home.join("lib/*")));
+        Self(entries)
     }
 
     /// `class` is a binary name, such as `a.B$C`.
@@ -36,6 +60,11 @@ impl ClassPath {
 pub fn plugin_folders(launch: &Launch, name: &str) -> Vec<PathBuf> {
     let plugins = launch.plugin_dirs.iter().flat_map(|dir| listed(dir));
     plugins.map(|plugin| plugin.join(name)).filter(|folder| folder.is_dir()).collect()
+}
+
+pub fn on_path(launch: &Launch, program: &str) -> Option<PathBuf> {
+    let folders = std::env::split_paths(launch.variables.get("PATH")?);
+    folders.map(|folder| folder.join(program)).find(|path| path.is_file())
 }
 
 pub fn joined(paths: &[PathBuf]) -> OsString {

@@ -1,6 +1,6 @@
 //! The user's Java: how it is started, and how our own class gets compiled for it.
 
-use crate::class_path::{ClassPath, joined, plugin_folders};
+use crate::class_path::{ClassPath, joined, on_path, plugin_folders};
 use flumen_core::component::Launch;
 use flumen_core::{Doing, Error, Result};
 use std::fs;
@@ -55,7 +55,8 @@ impl Java {
 
     /// Compiles our class if need be.
     pub fn command(&mut self) -> Result<Command> {
-        let classes = self.compiled().map_or_else(|| self.compile(), Ok)?;
+        let class_path = ClassPath::whole(&self.launch);
+        let classes = self.compiled().map_or_else(|| self.compile(&class_path), Ok)?;
         let (launch, mut command) = (&self.launch, Command::new(self.program()?));
         command.args(&launch.jvm_options);
         let properties = launch.properties.iter().filter(|(name, _)| !name.starts_with(REMOTE_JMX));
@@ -65,7 +66,7 @@ impl Java {
         if !native.is_empty() {
             command.arg(format!("-Djava.library.path={}", joined(&native).display()));
         }
-        command.arg("-cp").arg(joined(&[ClassPath::of(launch).0, vec![classes]].concat())).arg(MAIN_CLASS);
+        command.arg("-cp").arg(joined(&[class_path.0, vec![classes]].concat())).arg(MAIN_CLASS);
         Ok(command)
     }
 
@@ -104,7 +105,7 @@ impl Java {
         })
     }
 
-    fn compile(&mut self) -> Result<PathBuf> {
+    fn compile(&mut self, class_path: &ClassPath) -> Result<PathBuf> {
         let beside = |cache: &PathBuf| {
             let parent = cache.parent()?;
             fs::create_dir_all(parent).and_then(|()| TempDir::new_in(parent)).ok()
@@ -117,7 +118,7 @@ impl Java {
 
         let mut javac = self.compiler()?;
         // Without its launcher, the compiler does not expand a `*`.
-        let jars: Vec<_> = ClassPath::of(&self.launch).expanded().collect();
+        let jars: Vec<_> = class_path.expanded().collect();
         javac.args(COMPILER_OPTIONS).arg("-cp").arg(joined(&jars)).arg("-d").arg(work.path());
         let output = javac.arg(source).stdin(Stdio::null()).output();
         let name = javac.get_program().display();
@@ -136,9 +137,4 @@ impl Java {
             _ => Ok(self.scratch.insert(work).path().into()),
         }
     }
-}
-
-fn on_path(launch: &Launch, program: &str) -> Option<PathBuf> {
-    let folders = std::env::split_paths(launch.variables.get("PATH")?);
-    folders.map(|folder| folder.join(program)).find(|path| path.is_file())
 }

@@ -22,7 +22,8 @@ const SCRIPT: &str = "flume-env.sh";
 const SOURCE_AND_RETURN: &str = r#"opt_conf=$1 flumen_command=("${@:2}") JAVA_OPTS=
 set --
 source "$opt_conf/flume-env.sh"
-export JAVA_OPTS FLUME_JAVA_OPTS FLUME_CLASSPATH FLUME_HOME FLUME_JAVA_LIBRARY_PATH JAVA_HOME HADOOP_HOME HADOOP_PREFIX
+export JAVA_OPTS FLUME_JAVA_OPTS FLUME_CLASSPATH FLUME_HOME FLUME_JAVA_LIBRARY_PATH JAVA_HOME
+export HADOOP_HOME HADOOP_PREFIX HBASE_HOME HIVE_HOME
 exec -a "$0" "${flumen_command[@]}""#;
 
 #[derive(clap::Args)]

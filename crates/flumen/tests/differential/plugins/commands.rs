@@ -113,3 +113,26 @@ fn a_jre_without_a_compiler_is_told_what_to_install_and_runs_classes_compiled_el
     assert_eq!(test(true).1, "line\n");
     assert_eq!((&*test(false).1, dir.path().join("ran").exists()), ("line\n", true));
 }
+
+#[test]
+fn a_flume_whose_guava_was_removed_gets_hadoops() {
+    let dir = tempfile::tempdir().unwrap();
+    let at = |name: &str| dir.path().join(name);
+    ["flume/lib", "hadoop/lib", "hadoop/bin"].iter().for_each(|folder| fs::create_dir_all(at(folder)).unwrap());
+    for jar in fs::read_dir(HOME.join("lib")).unwrap().map(Result::unwrap) {
+        let folder = if jar.file_name().to_string_lossy().starts_with("guava") { "hadoop/lib" } else { "flume/lib" };
+        symlink(jar.path(), at(folder).join(jar.file_name())).unwrap();
+    }
+    fs::write(at("hadoop/bin/hadoop"), format!("#!/bin/sh\necho '/none:{}'\n", at("hadoop/lib/*").display())).unwrap();
+    fs::set_permissions(at("hadoop/bin/hadoop"), fs::Permissions::from_mode(0o755)).unwrap();
+    let config = config(dir.path(), &["Reverse"]);
+    let test = |hadoop: &str| {
+        let mut test = command(dir.path(), &config, "test --source r1");
+        test.arg("-C").arg(HOME.join(JAR)).env("FLUME_HOME", at("flume")).env("HADOOP_HOME", at(hadoop));
+        run(&mut test, "{\"ts\": 1}\n")
+    };
+    let (code, out, log) = test("hadoop");
+    assert!(code == 0 && out.starts_with("c1"), "{out}{log}");
+    let (_, out, log) = test("none");
+    assert!(format!("{out}{log}").contains("NoClassDefFoundError"), "{out}{log}");
+}
