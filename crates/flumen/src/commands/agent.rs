@@ -1,10 +1,12 @@
 //! `flumen agent`
 
-use crate::configuration::{AgentArgs, Configured};
+use crate::configuration::{AgentArgs, Configured, log_problem};
 use crate::{monitoring, running};
 use flumen_agent::{Agent, Options};
+use flumen_config::Diagnostic;
 use flumen_core::{Doing, Env, Result};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use std::ffi::OsString;
 use std::process::ExitCode;
 use std::time::Duration;
 use tokio::signal::unix::{SignalKind, signal};
@@ -20,6 +22,13 @@ const CLOSING_TIME: Duration = Duration::from_secs(30);
 pub struct Args {
     #[command(flatten)]
     agent: AgentArgs,
+    #[command(flatten)]
+    run: RunArgs,
+}
+
+/// `check` takes these too, so that it can be given an agent's whole command line.
+#[derive(clap::Args)]
+pub struct RunArgs {
     /// How long a stopping agent goes on delivering what its memory channels hold
     #[arg(long, value_name = "SECONDS", default_value_t = 15)]
     drain_timeout: u32,
@@ -27,9 +36,21 @@ pub struct Args {
     /// Flume's, which means something only beside -z
     #[arg(short = 'p', long = "zkBasePath", hide = true)]
     _zookeeper_path: Option<String>,
+    /// Flume ignores them, so start scripts have slips such as `-Dflume.root.logger=INFO, console`
+    #[arg(hide = true)]
+    strays: Vec<OsString>,
+}
+
+impl RunArgs {
+    /// The words are not shown, since one may be a password that a blank has parted from its `-D`.
+    pub fn problem(&self) -> Option<Diagnostic> {
+        let message = "the command line has words that belong to no option, and they are ignored, as in Flume";
+        (!self.strays.is_empty()).then(|| Diagnostic::warning(0, "", message, "look for a stray blank or a long dash"))
+    }
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
+    args.run.problem().inspect(|problem| log_problem(problem, &problem.to_string()));
     let configured = args.agent.load_and_back_up()?;
     super::deadletter::warn_of_strays(&configured);
     block_on(run_until_signal(&args, configured)).map(|()| ExitCode::SUCCESS)
@@ -57,7 +78,7 @@ async fn run_until_signal(args: &Args, configured: Configured) -> Result<()> {
     // A closed terminal, or a log rotator's habit, must not end the agent.
     let _hang_up = signal(SignalKind::hangup())?;
 
-    let drain_timeout = Duration::from_secs(args.drain_timeout.into());
+    let drain_timeout = Duration::from_secs(args.run.drain_timeout.into());
     let stop = SetOnce::new();
     let overdue = async {
         let name = tokio::select! {

@@ -8,6 +8,7 @@ use flumen_core::settings::Severity;
 use flumen_core::{Error, Result};
 use std::collections::BTreeSet;
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 #[derive(clap::Args)]
@@ -22,6 +23,11 @@ pub struct Args {
     resolve: bool,
     #[command(flatten)]
     connect: super::connect::Args,
+    #[command(flatten, next_help_heading = "Accepted from an agent's command line")]
+    run: super::agent::RunArgs,
+    /// Where the agent keeps its state
+    #[arg(long = "state-dir", value_name = "DIR")]
+    _state_dir: Option<PathBuf>,
 }
 
 impl Args {
@@ -32,6 +38,7 @@ impl Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let (mut options, launch) = (args.file.options()?, launch::get());
+    options.problems.extend(args.run.problem());
     if !args.resolves() {
         if let Some(url) = options.places.iter().find(|place| place.is_url()) {
             return Err(Error::retry(format_args!("check contacts nothing by itself; --resolve lets it fetch {url}")));

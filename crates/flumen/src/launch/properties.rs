@@ -2,9 +2,10 @@
 
 use flumen_config::Diagnostic;
 use flumen_core::component::Launch;
-use flumen_core::settings::Section;
+use flumen_core::settings::{Section, Severity};
 
 const LOG_OPTIONS: &str = "flumen logs to standard error; see --log-level and --log-format";
+const LOG_FILES: [&str; 3] = ["log4j2.xml", "log4j2.properties", "log4j.properties"];
 const UNNEEDED: [(&str, &str); 7] = [
     ("flume.root.logger", LOG_OPTIONS),
     ("log4j*", LOG_OPTIONS),
@@ -29,6 +30,10 @@ pub fn report(launch: &Launch) -> Vec<Diagnostic> {
         section.problems.into_iter().map(|it| Diagnostic::of(0, format!("-D{}", it.key), it)).collect();
     if let Some(folder) = launch.conf_dir.as_ref().filter(|folder| !folder.is_dir()) {
         found.push(Diagnostic::warning(0, "-c", format_args!("{} is no folder", folder.display()), ""));
+    }
+    for file in LOG_FILES.iter().filter_map(|name| launch.resource(name).ok()) {
+        let message = format_args!("{} is not read, so there is no flume.log", file.display());
+        found.push(Diagnostic { severity: Severity::Note, ..Diagnostic::warning(0, "", message, LOG_OPTIONS) });
     }
     found
 }

@@ -79,3 +79,14 @@ fn flumes_other_commands_and_options_are_answered() {
     folder.expect("agent -n a1 -f a.conf -a com.example.Login", 1, "use -user and -pwd");
     folder.expect("check -f a.conf -i 10", 0, "warning: --poll-interval: is ignored");
 }
+
+#[test]
+fn words_that_belong_to_no_option_are_ignored_as_in_flume_and_check_takes_the_same_line() {
+    let folder = Folder::with(&[("a.conf", &counting(0)), ("conf/log4j2.xml", "")]);
+    let line = "-c conf -n a1 -f a.conf --state-dir s --drain-timeout 1 -Dlevel=INFO, console - Dpassword=hunter2";
+    let log = log_until(&mut folder.command(&format!("agent {line}")), "agent a1 started");
+    let report = folder.expect(&format!("check {line}"), 0, "log4j2.xml is not read");
+    for said in [log, report] {
+        assert!(said.contains("belong to no option") && !said.contains("hunter2"), "{said}");
+    }
+}
