@@ -19,6 +19,9 @@ const MIX_UPS: &[(&str, &str)] = &[
     ("hdfs.replication", "hdfs.minBlockReplicas"),
 ];
 
+/// Kafka 0.8's, and still copied from file to file. It looks like a client property that lacks its prefix.
+const WITHOUT_SUCCESSOR: &str = "producer.type";
+
 /// "did you mean ...?", or else `otherwise`.
 pub fn did_you_mean<'a>(written: &str, known: impl IntoIterator<Item = &'a str>, otherwise: impl ToString) -> String {
     nearest(written, known).map_or_else(|| otherwise.to_string(), |meant| format!("did you mean {meant}?"))
@@ -26,6 +29,9 @@ pub fn did_you_mean<'a>(written: &str, known: impl IntoIterator<Item = &'a str>,
 
 /// One name, or two that are equally near. Among more, any choice would be a guess.
 pub fn nearest<'a>(written: &str, known: impl IntoIterator<Item = &'a str>) -> Option<String> {
+    if written == WITHOUT_SUCCESSOR {
+        return None;
+    }
     let others: Vec<_> = known.into_iter().filter(|name| *name != written).collect();
     if let Some(meant) = others.iter().find_map(|name| with_whole_prefix(written, name)) {
         return Some(meant);

@@ -21,7 +21,7 @@ fn each_key_that_flume_ignores_draws_one_warning_and_a_hint_where_there_is_one()
         (KAFKA_SINK, "kafka.flumeBatchSize", "flumeBatchSize"),
         (KAFKA_SINK, "producer.acks", "kafka.producer.acks"),
         (KAFKA_SINK, "producer.compression.type", "kafka.producer.compression.type"),
-        (KAFKA_SINK, "producer.type", "kafka.producer.type"),
+        (KAFKA_SINK, "producer.type", ""),
         (KAFKA_SINK, "kafka.topic.metadata.refresh.interval.ms", ""),
         (KAFKA_SINK, "metadata.broker.list", "kafka.bootstrap.servers"),
         (KAFKA_SINK, "custom.topic.name", "kafka.topic"),
