@@ -129,7 +129,7 @@ fn home_of_link() -> Option<PathBuf> {
     link.ends_with("flume-ng").then(|| link.parent()?.join("..").canonicalize().ok())?
 }
 
-/// For `--dryrun`. The values of properties are left out, since they may be passwords.
+/// For `--dryrun`. The values of properties and options are left out, since they may be passwords.
 pub fn describe() -> Result<ExitCode> {
     let launch = get();
     let shown = |paths: &[PathBuf]| paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>();
@@ -139,7 +139,7 @@ pub fn describe() -> Result<ExitCode> {
         ("Java's home", launch.variables.get("JAVA_HOME").into_iter().cloned().collect()),
         ("class path", shown(&launch.class_path)),
         ("plug-in folders", shown(&launch.plugin_dirs)),
-        ("JVM options", launch.jvm_options.clone()),
+        ("JVM options", launch.jvm_options.iter().flat_map(|it| it.split('=').next()).map(String::from).collect()),
         ("system properties", launch.properties.keys().cloned().collect()),
     ] {
         println!("{title}: {}", Printable(&values.join(" ")));
