@@ -28,8 +28,11 @@ pub fn read(
     // As in Flume, one that is listed twice runs twice.
     let names: Vec<_> = listed.split_ascii_whitespace().collect();
     let calls = source_type.and_then(|source_type| how_flume_calls(source_type, &source.section));
-    let read = |name: &&str| {
+    let read = |(place, name): (usize, &&str)| {
         let mut part = source.child("interceptors", name);
+        if let Some((key, property)) = borrowed_key(&source.section, &names, place) {
+            part.section.properties.entry(key.into()).or_insert(property.clone());
+        }
         let planned = match java_type(&part, catalog) {
             Some(java) => java_interceptor(&mut part, java, calls.clone()),
             None => interceptor(&mut part, catalog),
@@ -37,9 +40,22 @@ pub fn read(
         found.extend(part.diagnostics(&["type", "onError"]));
         planned
     };
-    let planned: Vec<_> = names.iter().map(read).collect();
+    let planned: Vec<_> = names.iter().enumerate().map(read).collect();
     report_unlisted(source, &names);
     planned.into_iter().collect()
+}
+
+/// The key that the interceptor at `place` takes from another of the chain, unless it has its own.
+fn borrowed_key<'a>(source: &'a Section, names: &[&str], place: usize) -> Option<(&'static str, &'a Property)> {
+    let get = |name: &str, key: &str| source.properties.get(&format!("interceptors.{name}.{key}"));
+    let is = |name: &str, alias: &str| get(name, "type").is_some_and(|it| it.value.eq_ignore_ascii_case(alias));
+    if is(names[place], "encrypt") && get(names[place], "columns").is_some() {
+        let counts = |name: &&&str| is(name, "columns") || (is(name, "encrypt") && get(name, "count").is_some());
+        // After `select`, a record no longer has the columns that were counted.
+        let counter = names[..place].iter().rfind(counts).filter(|name| get(name, "select").is_none())?;
+        return Some(("count", get(counter, "count")?));
+    }
+    None
 }
 
 fn interceptor(part: &mut Part, catalog: &Catalog) -> Option<PlannedInterceptor> {

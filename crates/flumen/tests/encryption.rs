@@ -30,7 +30,7 @@ fn config(dir: &Path, channel: &str) -> String {
          {i} = seal token
          {i}.seal.type = encrypt\n{i}.seal.delimiter = |\n{i}.seal.columns = 2\n{i}.seal.keyFile = {dir}/keys
          {i}.token.type = encrypt\n{i}.token.delimiter = |\n{i}.token.columns = 3\n{i}.token.keyFile = {dir}/keys
-         {i}.token.mode = token
+         {i}.token.mode = token\n{i}.seal.count = 3
          a1.channels.c1.type = file\na1.channels.c1.minimumRequiredSpace = 0\n{channel}
          a1.channels.c1.checkpointDir = {dir}/out/checkpoint\na1.channels.c1.dataDirs = {dir}/out/data
          a1.sinks.k1.type = file_roll\na1.sinks.k1.channel = c1\na1.sinks.k1.sink.directory = {dir}/out/files"
@@ -57,6 +57,28 @@ fn decrypt_names_each_line_that_was_changed_and_keeps_the_rest() {
         let (code, plain, error) = run(dir, &format!("decrypt --key keys{option}"), changed.as_bytes());
         assert_eq!((code, &*plain), (1, expected));
         assert!(error.starts_with("line 2: the value at byte 3 was changed"), "{error}");
+    }
+}
+
+#[test]
+fn a_stray_delimiter_shifts_no_value_past_encrypt() {
+    let dir = tempfile::tempdir().unwrap();
+    let (dir, i) = (dir.path(), "a1.sources.r1.interceptors");
+    assert_eq!(run(dir, "keygen keys", b"").0, 0);
+    let uncounted = config(dir, "").replace(&format!("{i}.seal.count = 3"), "");
+    let shape = format!("{i} = s seal token\n{i}.s.type = columns\n{i}.s.delimiter = |\n{i}.s.count = 3");
+    let try_with = |keys: &str| {
+        fs::write(dir.join("agent.conf"), format!("{uncounted}\n{keys}")).unwrap();
+        run(dir, "test -f agent.conf --source r1 --raw", format!("a|{PREFIX}|\na|b|c|{PREFIX}\n").as_bytes())
+    };
+    for keys in [format!("{i}.seal.count = 3"), format!("{shape}\n{i}.s.onError = pass")] {
+        let (code, sealed, rejected) = try_with(&keys);
+        assert!(code == 0 && sealed.lines().count() == 1 && !sealed.contains(PREFIX), "{sealed}{rejected}");
+        assert!(rejected.contains("rejected by seal (dead letter): has another number of columns"), "{rejected}");
+    }
+    for keys in [String::new(), format!("{shape}\n{i}.s.select = 2 3")] {
+        let (code, output, error) = try_with(&keys);
+        assert!(code == 1 && (output + &error).contains("seal.count: is required with columns"), "{error}");
     }
 }
 

@@ -134,7 +134,8 @@ fn where_a_flow_encrypts_the_letters_of_source_and_sink_are_sealed_and_can_be_re
     assert_eq!(letters("show --raw --decrypt --source r1").1, "web,secret1,surplus\n");
     assert!(letters("show --decrypt --sink k1").1.contains("secret4"));
 
-    fs::write(agent.config_file(), &*config.without(&format!("{INTERCEPTORS}.shape.count"))).unwrap();
+    let mended = config.without(&format!("{INTERCEPTORS}.shape.count"));
+    fs::write(agent.config_file(), &*mended.set(&format!("{INTERCEPTORS}.protect.count"), 3)).unwrap();
     assert_eq!(letters("replay").0, 0);
     agent.restart();
     wait_until("the dead letters to go", || letters("list").1.is_empty());

@@ -11,6 +11,7 @@ use flumen_core::component::{Context, Describe, Interceptor, InterceptorSettings
 use flumen_core::settings::{Check, Section, Value, Words};
 use flumen_core::{Batch, Result, settings};
 use flumen_fields::{ColumnList, Delimited, Delimiter, JsonPath, Quote};
+use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -24,8 +25,11 @@ settings! {
         mode: Mode = "mode" or "encrypt",
         /// For values and for dead letters.
         algorithm: Algorithm = "algorithm" or "AES-GCM",
-        /// The columns to protect. An event with fewer columns is rejected.
+        /// The columns to protect.
         columns: Option<ColumnList> = "columns",
+        /// A record with any other number of columns is rejected. Required with `columns`, unless an earlier `columns`
+        /// or `encrypt` interceptor has it.
+        count: Option<NonZeroU64> = "count",
         /// What parts the columns. Required with `columns`.
         delimiter: Option<Delimiter> = "delimiter",
         /// What may enclose a column that holds the delimiter, as in CSV.
@@ -101,6 +105,18 @@ impl Check for Encrypt {
             ),
             _ => {}
         }
+        match (&self.columns, self.count) {
+            (Some(_), None) => section.error(
+                "count",
+                "is required with columns, or a stray delimiter would shift a value out of its column in clear",
+                "set it to the number of columns in a record",
+            ),
+            (Some(columns), Some(count)) if columns.0.iter().any(|column| column.0 as u64 >= count.get()) => {
+                section.error("columns", "names a column beyond count", "columns are numbered from 1");
+            }
+            (None, Some(_)) => section.warn("count", "has no effect without columns", "remove it"),
+            _ => {}
+        }
         for key in ["keepFirst", "keepLast"] {
             if self.mode != Mode::Mask && section.is_set(key) {
                 section.warn(key, "has no effect without a mask", "set mode = mask");
@@ -130,9 +146,10 @@ impl Encrypt {
     fn target(&self) -> Target {
         let [required, optional] =
             [&self.fields, &self.optional_fields].map(|paths| paths.as_ref().map_or(&[][..], |it| &it.0));
-        if let Some((columns, delimiter)) = self.columns.as_ref().zip(self.delimiter.as_ref()) {
+        if let (Some(columns), Some(delimiter), Some(count)) = (&self.columns, &self.delimiter, self.count) {
             let numbers = std::collections::BTreeSet::from_iter(columns.0.iter().map(|column| column.0));
-            Target::Columns { format: Delimited::new(delimiter, self.quote), numbers: numbers.into_iter().collect() }
+            let format = Delimited::new(delimiter, self.quote);
+            Target::Columns { format, numbers: numbers.into_iter().collect(), count: count.get() as usize }
         } else if !required.is_empty() || !optional.is_empty() {
             Target::Fields { paths: [required, optional].concat(), required: required.len() }
         } else if self.headers.is_some() {
@@ -147,10 +164,11 @@ impl Encrypt {
 enum Target {
     Nothing,
     Body,
-    /// In rising order.
+    /// `numbers` rise, and are below `count`.
     Columns {
         format: Delimited,
         numbers: Vec<usize>,
+        count: usize,
     },
     /// The required ones come first.
     Fields {

@@ -77,7 +77,7 @@ impl<'a> Pass<'a> {
     fn body(&mut self, body: &[u8], out: &mut Vec<u8>) -> Outcome {
         let limit = out.len() + MAX_EVENT_BYTES;
         match self.target {
-            Target::Columns { format, numbers } => self.columns(format, numbers, body, out)?,
+            Target::Columns { format, numbers, count } => self.columns(format, numbers, *count, body, out)?,
             Target::Fields { required, .. } => self.fields(*required, body, out, limit)?,
             _ if body.is_empty() => {}
             _ => {
@@ -90,11 +90,21 @@ impl<'a> Pass<'a> {
     }
 
     #[inline]
-    fn columns(&mut self, format: &Delimited, numbers: &[usize], body: &[u8], out: &mut Vec<u8>) -> Outcome {
+    fn columns(
+        &mut self,
+        format: &Delimited,
+        numbers: &[usize],
+        count: usize,
+        body: &[u8],
+        out: &mut Vec<u8>,
+    ) -> Outcome {
         format.split(body, &mut self.columns)?;
+        if self.columns.len() != count {
+            return Err("has another number of columns than count");
+        }
         let mut copied = 0;
         for &number in numbers {
-            let range = self.columns.get(number).ok_or("lacks a column that must be protected")?.clone();
+            let range = self.columns[number].clone();
             let written = &body[range.clone()];
             let value = format.value(written, &mut self.column_scratch);
             if value.is_empty() {

@@ -11,7 +11,7 @@ use std::fs;
 use std::path::PathBuf;
 
 const RECORD: &str = "20270101093000|13800000000|460000000000000|http|0755|www.example.com|1532|20480";
-const SUBSCRIBER: &str = "delimiter = |\n columns = 2 3";
+const SUBSCRIBER: &str = "delimiter = |\n columns = 2 3\n count = 8";
 
 struct KeyFile {
     path: PathBuf,

@@ -24,8 +24,8 @@ fn any_csv_line_is_rejected_or_comes_back_exactly() {
     let pieces = [",", ",", "\"", "\"\"", " ", "é", "aes1", ".", "j", "\"a,b\""];
     let line = |_| (0..rng.usize(..9)).map(|_| pieces[rng.usize(..pieces.len())]).collect();
     let lines: Vec<String> = (0..5000).map(line).collect();
-    let output = keys.rig("delimiter = ,\n quote = \"\n columns = 2 1 2").passing().run(&lines);
-    assert!((500..4500).contains(&output.rejects().len()));
+    let output = keys.rig("delimiter = ,\n quote = \"\n columns = 2 1 2\n count = 2").passing().run(&lines);
+    assert!((500..4800).contains(&output.rejects().len()));
     assert_eq!(keys.decrypt(output.events().join("\n")).unwrap(), lines.join("\n"));
 }
 
@@ -46,7 +46,7 @@ fn json_stays_json_and_comes_back_exactly() {
 fn what_cannot_be_protected_does_not_flow_on() {
     let keys = KeyFile::new();
     let output = keys.rig(SUBSCRIBER).run(["1|13800000000", RECORD, "1;13800000000;460"]);
-    assert_eq!(output.rejects(), [0, 2].map(|event| format!("{event} lacks a column that must be protected")));
+    assert_eq!(output.rejects(), [0, 2].map(|event| format!("{event} has another number of columns than count")));
     assert_eq!(keys.decrypt(output.events().concat()).unwrap(), RECORD);
 
     let output = keys.rig("fields = phone").run([r#"{"Phone":"138"}"#, r#"{"phone":"138""#]);
@@ -70,7 +70,7 @@ fn the_whole_body_is_the_default_and_becomes_one_line() {
 #[test]
 fn a_batch_that_grows_large_is_cut_into_parts() {
     let (keys, lines) = (KeyFile::new(), Vec::from_iter((0..40).map(|number| format!("{number}|{}", "x".repeat(MIB)))));
-    let output = keys.rig("delimiter = |\n columns = 1").run(&lines);
+    let output = keys.rig("delimiter = |\n columns = 1\n count = 2").run(&lines);
     assert_eq!(output.parts.iter().map(|part| part.len()).collect::<Vec<_>>(), [16, 16, 8]);
     let numbers = output.bodies().into_iter().map(|body| keys.decrypt(&body[..body.len() - MIB]).unwrap());
     assert!(numbers.eq((0..40).map(|number| format!("{number}|"))));
@@ -110,7 +110,7 @@ fn a_value_has_one_token_in_any_format_and_another_under_another_key() {
     let keys = KeyFile::new();
     let token = |properties: &str, body| one(&keys.rig(&format!("mode = token\n {properties}")), body);
     let expected = token("", "138");
-    assert_eq!(token("delimiter = ,\n quote = \"\n columns = 1 2", "\"138\","), format!("{expected},"));
+    assert_eq!(token("delimiter = ,\n quote = \"\n columns = 1 2\n count = 2", "\"138\","), format!("{expected},"));
     for json in [r#"{"a":138}"#, r#"{"a":"1\u00338"}"#] {
         assert_eq!(token("fields = a", json), format!("{{\"a\":\"{expected}\"}}"));
     }
@@ -125,7 +125,7 @@ fn masks_count_characters_and_never_show_a_whole_value() {
     let bodies: [&[u8]; 4] = [b"13800", "欧阳小明".as_bytes(), b"138", b"\xd5\xc5\xc8\xfd"];
     assert_eq!(rig("").run(bodies).events(), ["1**00", "欧*小明", "***", "****"]);
     assert_eq!(one(&rig("fields = a"), r#"{"a":"\"abc\\"}"#), r#"{"a":"\"**c\\"}"#);
-    assert_eq!(one(&rig("delimiter = ,\n quote = \"\n columns = 1"), r#""ab,""",x"#), r#""a*,""",x"#);
+    assert_eq!(one(&rig("delimiter = ,\n quote = \"\n columns = 1\n count = 2"), r#""ab,""",x"#), r#""a*,""",x"#);
 }
 
 #[test]
@@ -139,7 +139,7 @@ fn headers_copied_from_protected_columns_are_protected_too() {
         ("pin", "12"),
     ];
     let rig = keys.rig(&format!("{SUBSCRIBER}\n headers = pin\n clearHeaders = route"));
-    let input = batch(&[(headers, RECORD), (headers, "1|13900000000|1")]).with_header("shared", "13800000000");
+    let input = batch(&[(headers, RECORD), (headers, "1|13900000000|1|||||")]).with_header("shared", "13800000000");
     let output = rig.run_batch(input).parts.remove(0);
     let sealed_in = |event| {
         let sealed = output.headers(event).filter(|(_, value)| value.starts_with("aes1."));
@@ -177,11 +177,13 @@ fn copies_under_ever_new_names_take_bounded_memory() {
 fn settings_that_would_leak_or_break_columns_are_reported() {
     let keys = KeyFile::new();
     for (properties, expected) in [
-        ("columns = 2", "delimiter is required"),
+        ("columns = 2\n count = 2", "delimiter is required"),
+        ("delimiter = |\n columns = 2", "count is required"),
+        ("delimiter = |\n columns = 2\n count = 1", "columns names a column beyond count"),
         ("delimiter = |", "columns is required"),
-        ("delimiter = _\n columns = 1", "delimiter begins with a character"),
-        ("delimiter = *\n columns = 1\n mode = mask", "delimiter begins with a character"),
-        ("delimiter = |\n columns = 1\n fields = a", "columns cannot be set together"),
+        ("delimiter = _\n columns = 1\n count = 1", "delimiter begins with a character"),
+        ("delimiter = *\n columns = 1\n count = 1\n mode = mask", "delimiter begins with a character"),
+        ("delimiter = |\n columns = 1\n count = 1\n fields = a", "columns cannot be set together"),
         ("keepLast = 4", "keepLast has no effect"),
         ("algorithm = DES", "algorithm must be AES-GCM or SM4-GCM"),
         ("onError = pass", "onError lets events"),
