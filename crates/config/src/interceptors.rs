@@ -55,6 +55,9 @@ fn borrowed_key<'a>(source: &'a Section, names: &[&str], place: usize) -> Option
         let counter = names[..place].iter().rfind(counts).filter(|name| get(name, "select").is_none())?;
         return Some(("count", get(counter, "count")?));
     }
+    if is(names[place], "decompress") {
+        return Some(("delimiter", get(names[place..].iter().find(|name| is(name, "split"))?, "delimiter")?));
+    }
     None
 }
 

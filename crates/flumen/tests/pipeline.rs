@@ -148,3 +148,17 @@ fn where_a_flow_encrypts_the_letters_of_source_and_sink_are_sealed_and_can_be_re
     lines.sort();
     assert_eq!(lines, ["web,secret1,surplus", "web,secret2"]);
 }
+
+#[test]
+fn a_file_beyond_any_body_is_cut_only_at_the_delimiter_of_split() {
+    let dir = folder_with(|config| {
+        let keys = [("unzip.type", "decompress"), ("cut.type", "split"), ("cut.delimiter", ";")];
+        let config = keys.iter().fold(config, |config, (key, to)| config.set(&format!("{INTERCEPTORS}.{key}"), to));
+        config.set(INTERCEPTORS, "unzip cut shape")
+    });
+    let mut member = GzEncoder::new(Vec::new(), Compression::fast());
+    write!(member, "other,one\n{};", "x".repeat(1 << 20)).unwrap();
+    // No channel takes these records, so only a torn one, which has the wrong columns, would be shown.
+    let outcome = run(dir.path(), "test -f f --source r1 --whole --raw", &member.finish().unwrap().repeat(65));
+    assert!(outcome == (0, String::new()), "{:.200}", outcome.1);
+}

@@ -7,14 +7,17 @@ use flumen_core::component::{Context, Describe, Interceptor, InterceptorSettings
 use flumen_core::limits::{BATCH_TARGET_BYTES, MAX_EVENT_BYTES};
 use flumen_core::settings::Check;
 use flumen_core::{Batch, Result, settings};
+use flumen_fields::Delimiter;
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
 settings! {
     /// Unpacks a body of gzip, zlib or zstd. One that is cut short or corrupt is rejected whole.
     pub struct Decompress as "decompress" {
-        /// The most that one event may unpack to. Beyond 64 MiB it becomes several events, cut at line ends.
+        /// The most that one event may unpack to. Beyond 64 MiB it becomes several events, cut at the ends of records.
         max_bytes: NonZeroU64 = "maxBytes" or "1073741824",
+        /// What ends a record. By default the `delimiter` of the next `split` interceptor, or else LF.
+        delimiter: Option<Delimiter> = "delimiter",
     }
 }
 
@@ -33,7 +36,8 @@ impl InterceptorSettings for Decompress {
 
 impl Interceptor for Decompress {
     fn intercept(&self, batch: Batch, _: &mut Rejects) -> Parts {
-        let mut unpacking = Unpacking { batch, next: 0, large: None, max_bytes: self.max_bytes.get() };
+        let delimiter = self.delimiter.as_ref().map_or("\n", |delimiter| &delimiter.0).as_bytes().into();
+        let mut unpacking = Unpacking { batch, next: 0, large: None, max_bytes: self.max_bytes.get(), delimiter };
         Parts::lazy(move |rejects| unpacking.next_part(rejects))
     }
 }
@@ -45,6 +49,7 @@ struct Unpacking {
     /// The event before it, while its pieces are given out.
     large: Option<Pieces>,
     max_bytes: u64,
+    delimiter: Vec<u8>,
 }
 
 enum NotWritten {
@@ -63,7 +68,7 @@ impl Unpacking {
     fn next_part(&mut self, rejects: &mut Rejects) -> Option<Batch> {
         let mut edit = Edit::new(&self.batch);
         if let Some(pieces) = &mut self.large {
-            let piece = edit.try_write(self.next - 1, |out| pieces.append_next(out));
+            let piece = edit.try_write(self.next - 1, |out| pieces.append_next(&self.delimiter, out));
             if piece.expect("it has been unpacked once") > 0 {
                 return Some(edit.finish());
             }
@@ -74,7 +79,7 @@ impl Unpacking {
             let event = self.next;
             self.next += 1;
             let body = Body(self.batch.clone(), event);
-            bytes += match edit.try_write(event, |out| unpack(body.clone(), self.max_bytes, out)) {
+            bytes += match edit.try_write(event, |out| unpack(body.clone(), self.max_bytes, &self.delimiter, out)) {
                 Ok(written) => written + 1,
                 Err(NotWritten::Large) => {
                     let decoder = Decoder::new(body, self.max_bytes).expect("it has been unpacked once");
@@ -99,7 +104,7 @@ impl Unpacking {
 }
 
 /// What does not fit in a body is still unpacked to its end, so that none of it flows if any of it is bad.
-fn unpack(body: Body, max_bytes: u64, out: &mut Vec<u8>) -> Result<usize, NotWritten> {
+fn unpack(body: Body, max_bytes: u64, delimiter: &[u8], out: &mut Vec<u8>) -> Result<usize, NotWritten> {
     let start = out.len();
     out.reserve(likely_size(body.as_ref()).min(max_bytes.min(MAX_EVENT_BYTES as u64) as usize) + 64);
     let mut decoder = Decoder::new(body, max_bytes)?;
@@ -108,20 +113,29 @@ fn unpack(body: Body, max_bytes: u64, out: &mut Vec<u8>) -> Result<usize, NotWri
     if written < MAX_EVENT_BYTES || decoder.append(1, &mut rest)? == 0 {
         return Ok(written);
     }
-    let whole_lines = memchr::memrchr(b'\n', &out[start..]).ok_or(LONG_LINE)? + 1;
-    rest.splice(..0, out.drain(start + whole_lines..));
+    let whole_records = end_of_records(&out[start..], delimiter).ok_or(LONG_RECORD)?;
+    rest.splice(..0, out.drain(start + whole_records..));
     out.truncate(start);
     out.shrink_to_fit();
     let (mut pieces, mut piece) = (Pieces { decoder, rest }, Vec::new());
-    while pieces.append_next(&mut piece)? > 0 {
+    while pieces.append_next(delimiter, &mut piece)? > 0 {
         piece.clear();
     }
     Err(NotWritten::Large)
 }
 
-const LONG_LINE: &str = "unpacks to a line longer than 64 MiB";
+const LONG_RECORD: &str = "unpacks to a record longer than 64 MiB";
 
-/// Unpacks to stretches of whole lines.
+/// Where the last delimiter ends. One such as `;;` can overlap itself, so it is sought from the front, as `split` does.
+fn end_of_records(bytes: &[u8], delimiter: &[u8]) -> Option<usize> {
+    let last = match delimiter {
+        [byte] => memchr::memrchr(*byte, bytes),
+        _ => memchr::memmem::find_iter(bytes, delimiter).last(),
+    };
+    last.map(|at| at + delimiter.len())
+}
+
+/// Unpacks to stretches of whole records.
 struct Pieces {
     decoder: Decoder,
     /// Unpacked, and not yet given out.
@@ -130,19 +144,21 @@ struct Pieces {
 
 impl Pieces {
     /// Returns the piece's length, which is 0 at the end.
-    fn append_next(&mut self, out: &mut Vec<u8>) -> Result<usize, Reason> {
+    fn append_next(&mut self, delimiter: &[u8], out: &mut Vec<u8>) -> Result<usize, Reason> {
         let start = out.len();
+        let mut searched = start;
         out.append(&mut self.rest);
         loop {
-            let (searched, room) = (out.len(), MAX_EVENT_BYTES.saturating_sub(out.len() - start));
+            let room = MAX_EVENT_BYTES.saturating_sub(out.len() - start);
             if self.decoder.append(room.clamp(1, BATCH_TARGET_BYTES), out)? == 0 {
                 return Ok(out.len() - start);
             } else if room == 0 {
-                return Err(LONG_LINE.into());
-            } else if let Some(at) = memchr::memrchr(b'\n', &out[searched..]) {
-                self.rest.extend(out.drain(searched + at + 1..));
+                return Err(LONG_RECORD.into());
+            } else if let Some(end) = end_of_records(&out[searched..], delimiter) {
+                self.rest.extend(out.drain(searched + end..));
                 return Ok(out.len() - start);
             }
+            searched = out.len().saturating_sub(delimiter.len() - 1).max(start);
         }
     }
 }
@@ -220,7 +236,15 @@ mod tests {
         let out = Rig::of::<Decompress>("maxBytes = 1000").run([gzip(&[0; 1000]), gzip(&[0; 1001]), bombs[0].clone()]);
         assert_eq!(out.bodies(), [[0; 1000]]);
         assert_eq!(out.rejects(), [1, 2].map(|n| format!("{n} unpacks to more than maxBytes, which is 1000")));
-        assert_eq!(Rig::of::<Decompress>("").run(&bombs[1..]).rejects(), [format!("0 {LONG_LINE}")]);
+        assert_eq!(Rig::of::<Decompress>("").run(&bombs[1..]).rejects(), [format!("0 {LONG_RECORD}")]);
+    }
+
+    #[test]
+    fn pieces_end_where_split_would_end_a_record() {
+        let record = [&b";x\n"[..], &[b'x'; 9995], b";;"].concat();
+        let out = Rig::of::<Decompress>("delimiter = ;;").run([gzip(&record.repeat(100)).repeat(70)]);
+        assert!(out.bodies().len() > 1 && out.bodies().iter().all(|piece| piece.len() % record.len() == 0));
+        assert!(out.bodies().concat() == record.repeat(7000));
     }
 
     #[test]
