@@ -14,7 +14,7 @@ mod test;
 
 pub use agent::block_on;
 
-use flumen_config::Diagnostic;
+use flumen_config::{Diagnostic, without_secrets};
 use flumen_core::component::{Context, Launch, SinkSettings};
 use flumen_core::plan::{Plan, PlannedSource};
 use flumen_core::settings::Section;
@@ -114,10 +114,11 @@ fn dry_context(source: &PlannedSource, launch: Arc<Launch>) -> Context {
     Context { env: Env::real(), stats: Stats::new(Role::Source, &source.name), state_dir: Default::default(), launch }
 }
 
-/// One line, with whatever could steer a terminal escaped.
+/// One line, without secrets, and with whatever could steer a terminal escaped.
 fn show_event(out: &mut dyn Write, title: impl Display, batch: &Batch, event: usize) -> io::Result<()> {
-    let headers: BTreeMap<_, _> = batch.headers(event).collect();
-    writeln!(out, "{title}  {headers:?} {:?}", String::from_utf8_lossy(batch.body(event)))
+    let headers: BTreeMap<_, _> =
+        batch.headers(event).map(|(name, value)| (without_secrets(name), without_secrets(value))).collect();
+    writeln!(out, "{title}  {headers:?} {:?}", without_secrets(&String::from_utf8_lossy(batch.body(event))))
 }
 
 /// Standard output, buffered. Once a reader such as `head` has seen enough, the process ends as on SIGPIPE.

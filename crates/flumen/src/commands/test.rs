@@ -3,7 +3,7 @@
 use super::show_event;
 use crate::configuration::FileArgs;
 use flumen_agent::{Chain, Rejected, Router, Step};
-use flumen_config::Printable;
+use flumen_config::{Printable, without_secrets};
 use flumen_core::batch::Headers;
 use flumen_core::component::OnError;
 use flumen_core::limits::{BATCH_TARGET_BYTES, MAX_EVENT_BYTES, MIB};
@@ -58,7 +58,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             for (events, route) in router.route(&part, turn).0 {
                 match args.raw {
                     true if *route == Route::default() => {}
-                    true => out.write_all(&part.lines(events))?,
+                    true => write_raw(&mut out, &part.lines(events))?,
                     false => show(&mut out, &flumen_config::route_text(&plan, route), &part.part(events))?,
                 }
             }
@@ -112,6 +112,13 @@ fn fate(Rejected { interceptor, on_error, reason, .. }: &Rejected) -> String {
         OnError::Pass => "passed on",
     };
     format!("rejected by {interceptor} ({fate}): {reason}")
+}
+
+fn write_raw(out: &mut impl Write, lines: &[u8]) -> io::Result<()> {
+    lines.utf8_chunks().try_for_each(|chunk| {
+        out.write_all(without_secrets(chunk.valid()).as_bytes())?;
+        out.write_all(chunk.invalid())
+    })
 }
 
 fn show(out: &mut dyn Write, title: &str, batch: &Batch) -> io::Result<()> {

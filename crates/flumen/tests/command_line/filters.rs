@@ -16,7 +16,7 @@ fn external(value: &str) -> Config {
     filtered(&[("type", "external"), ("command", "sh vault.sh"), ("charset", "ISO-8859-1")], value)
 }
 
-/// Shows what the header is, since events are the user's own data.
+/// Shows the header with its secrets hidden. A test learns a secret by seeing that its guess is hidden too.
 const TRY: &str = "test -f flume.conf --source r1 --whole";
 const VAULT: &str = r#"echo "$1" >> asked
     case $1 in
@@ -31,7 +31,7 @@ fn each_way_to_write_a_key_is_filled_in_and_the_rest_stays() {
     let value = r#"${f['A']} ${f["A"]}${f[A]} ${f['NONE']} ${g['A']} ${f['a.b']}"#;
     let folder = Folder::with(&[("flume.conf", &filtered(&[("type", "env")], value))]);
     let (code, output) = outcome(folder.command(TRY).env("A", "$1{x}"));
-    assert!(code == 0 && output.contains("$1{x} $1{x}$1{x} ${f['NONE']} ${g['A']} ${f['a.b']}"), "{output}");
+    assert!(code == 0 && output.contains("(hidden) (hidden)(hidden) ${f['NONE']} ${g['A']} ${f['a.b']}"), "{output}");
     for warning in ["filter f has no value for NONE", "names no config filter", "a key that Flume does not take"] {
         assert!(output.contains(warning), "{output}");
     }
@@ -61,6 +61,19 @@ fn a_secret_is_in_no_message() {
 }
 
 #[test]
+fn a_secret_is_in_no_event_that_test_shows() {
+    let config = (filtered(&[("type", "env")], "${f['SECRET']}").set("a1.sources.r1.interceptors", "i body"))
+        .set("a1.sources.r1.interceptors.body.type", "search_replace")
+        .set("a1.sources.r1.interceptors.body.searchPattern", "^")
+        .set("a1.sources.r1.interceptors.body.replaceString", "${f['SECRET']}");
+    let folder = Folder::with(&[("flume.conf", &config)]);
+    for words in [TRY, &format!("{TRY} --raw")] {
+        let (code, output) = outcome(folder.command(words).env("SECRET", "hunter\"2"));
+        assert!(code == 0 && output.contains("(hidden)") && !output.contains("hunter"), "{output}");
+    }
+}
+
+#[test]
 fn a_secret_is_in_no_metric() {
     let config = filtered(&[("type", "env")], "x").avro_sink("k1", free_port());
     let agent =
@@ -72,7 +85,7 @@ fn a_secret_is_in_no_metric() {
 #[test]
 fn a_command_is_asked_once_for_a_key_and_gives_its_first_line() {
     let folder = Folder::with(&[("flume.conf", &external("${f['word']} ${f['word']}")), ("vault.sh", VAULT)]);
-    folder.expect(TRY, 0, r#""seen": "café café""#);
+    folder.expect(&format!("{TRY} -H guess=café"), 0, r#"{"guess": "(hidden)", "seen": "(hidden) (hidden)"}"#);
     assert_eq!(std::fs::read_to_string(folder.path("asked")).unwrap(), "word\n");
 }
 
@@ -114,13 +127,14 @@ fn stores_that_hadoop_wrote_are_read_with_each_kind_of_password() {
     let with = |path: &str| filtered(&[("type", "hadoop"), ("credential.provider.path", path)], "${f['DB_Password']}");
 
     folder.write("flume.conf", &with(&format!("{},local{}", uri("gone.jceks"), uri("plain.jceks"))));
-    folder.expect(TRY, 0, "s3cr3t value");
+    let guessed = outcome(folder.command(TRY).args(["-H", "guess=s3cr3t value"])).1;
+    assert!(guessed.contains(r#"{"guess": "(hidden)", "seen": "(hidden)"}"#), "{guessed}");
     folder.write("flume.conf", &with(&uri("locked.jceks")));
     folder.expect(TRY, 1, "the store's password is wrong");
-    assert!(outcome(folder.command(TRY).env("HADOOP_CREDSTORE_PASSWORD", "opensesame")).1.contains("s3cr3t value"));
+    assert!(outcome(folder.command(TRY).env("HADOOP_CREDSTORE_PASSWORD", "opensesame")).1.contains("(hidden)"));
     let password_file = "a1.configfilters.f.credstore.java-keystore-provider.password-file";
     folder.write("flume.conf", &with(&uri("locked.jceks")).set(password_file, "password.txt"));
-    folder.expect(&format!("{TRY} -c conf"), 0, "s3cr3t value");
+    folder.expect(&format!("{TRY} -c conf"), 0, "(hidden)");
 
     for (path, error) in
         [(&*uri("gone.jceks"), "No such file"), ("jceks://hdfs@localhost/a.jceks", "copy the store here")]
