@@ -2,10 +2,13 @@
 
 use super::topic::TopicQueue;
 use super::{Producer, bad_topic};
-use crate::refusal;
+use crate::{refusal, text};
 use flumen_core::retry::Backoff;
 use flumen_core::{Doing, Result};
 use kafka_protocol::ResponseError;
+use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
+use kafka_protocol::messages::metadata_response::MetadataResponseTopic;
+use kafka_protocol::messages::{MetadataRequest, TopicName};
 use std::collections::BTreeMap;
 use std::time::Duration;
 use tokio::time::Instant;
@@ -16,6 +19,10 @@ pub const PATIENCE: Duration = Duration::from_secs(3);
 const ABSENCE: Duration = Duration::from_secs(1);
 /// Events that choose topics could otherwise make the producer remember any number.
 const MAX_IDLE_TOPICS: usize = 1000;
+/// The bit for writing among a topic's authorized operations.
+const MAY_WRITE: i32 = 1 << 4;
+/// What stands for those operations if the broker is too old to tell them.
+const UNTOLD: i32 = i32::MIN;
 
 impl Producer {
     /// Makes these topics known. Each comes with the number of partitions that it is expected to have.
@@ -40,10 +47,11 @@ impl Producer {
         while !unknown.is_empty() {
             let failed = self.describe(&unknown).await?;
             unknown.clear();
+            let mut others_work = None;
             for (name, error) in failed {
                 if error.is_retriable() && new.contains(&name) && started.elapsed() < PATIENCE {
                     unknown.push(name);
-                } else if self.is_configured(name) {
+                } else if !self.is_hopeless(name, error, &mut others_work).await {
                     return Err(refusal(error)).doing(|| format!("cannot write to topic {name}"));
                 } else {
                     self.set_leaders(name, Err(bad_topic(error)));
@@ -62,8 +70,9 @@ impl Producer {
         let names: Vec<String> = self.outbox.lock().topics.iter().filter_map(waiting).collect();
         let names: Vec<&str> = names.iter().map(String::as_str).collect();
         // If no broker answers, the next round says so.
+        let mut others_work = None;
         for (name, error) in self.describe(&names).await.unwrap_or_default() {
-            if error == ResponseError::UnknownTopicOrPartition && waited >= PATIENCE && !self.is_configured(name) {
+            if waited >= PATIENCE && self.is_hopeless(name, error, &mut others_work).await {
                 let reason = bad_topic(error);
                 self.outbox.lock().give_up(name, &reason);
                 self.set_leaders(name, Err(reason));
@@ -87,6 +96,47 @@ impl Producer {
 
     fn set_leaders(&self, name: &str, leaders: Result<Vec<Option<i32>>, String>) {
         self.outbox.lock().topic(name, self.client.env().machine.random()).set_leaders(leaders);
+    }
+
+    /// Whether events are to blame for choosing this topic, rather than the cluster or the configuration.
+    /// `others_work` keeps the cluster's answer for further topics.
+    pub(super) async fn is_hopeless(&self, topic: &str, error: ResponseError, others_work: &mut Option<bool>) -> bool {
+        if self.is_configured(topic) {
+            return false;
+        }
+        match (error, *others_work) {
+            (ResponseError::InvalidTopicException, _) => true,
+            (ResponseError::UnknownTopicOrPartition | ResponseError::TopicAuthorizationFailed, known) => match known {
+                Some(works) => works,
+                None => *others_work.insert(self.another_topic_works(topic).await),
+            },
+            _ => false,
+        }
+    }
+
+    /// Asks about the topics in use first, since the list of all may be long.
+    async fn another_topic_works(&self, except: &str) -> bool {
+        let in_use = |(name, topic): (&String, &TopicQueue)| {
+            (topic.count() > 0).then(|| MetadataRequestTopic::default().with_name(Some(TopicName(text(name)))))
+        };
+        let in_use: Vec<_> = self.outbox.lock().topics.iter().filter_map(in_use).collect();
+        let works = |topic: &MetadataResponseTopic| {
+            let operations = topic.topic_authorized_operations;
+            (topic.error_code == 0 && !topic.is_internal && topic.name.as_ref().is_some_and(|it| it.as_str() != except))
+                && (operations == UNTOLD || operations & MAY_WRITE != 0)
+                && topic.partitions.iter().all(|partition| partition.leader_id.0 >= 0)
+        };
+        for topics in [Some(in_use), None] {
+            let request = |version| {
+                (MetadataRequest::default().with_topics(topics.clone()))
+                    .with_allow_auto_topic_creation(version < 4)
+                    .with_include_topic_authorized_operations(version >= 8)
+            };
+            if self.client.ask(9, request).await.is_ok_and(|reply| reply.topics.iter().any(works)) {
+                return true;
+            }
+        }
+        false
     }
 
     pub(super) fn is_configured(&self, topic: &str) -> bool {

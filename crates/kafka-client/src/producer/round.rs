@@ -126,7 +126,7 @@ impl Producer {
                 self.take_apart(name, error, outcome).await;
                 Ok(())
             }
-            TopicAuthorizationFailed | InvalidTopicException if !self.is_configured(name) => {
+            TopicAuthorizationFailed | InvalidTopicException if self.is_hopeless(name, error, &mut None).await => {
                 let reason = bad_topic(error);
                 let chunk = self.take_first(name, index, false);
                 self.outbox.lock().refuse(&chunk.events, &reason);

@@ -104,10 +104,10 @@ impl Producer {
             match ResponseError::try_from_code(code(&reply.doing(|| format!("cannot add {name} to the transaction"))?))
             {
                 None => self.session.partitions.entry(name).or_default().extend(indexes),
-                Some(error) => {
-                    let reason = bad_topic(error);
-                    self.outbox.lock().give_up(&name, &reason);
+                Some(error) if self.is_hopeless(&name, error, &mut None).await => {
+                    self.outbox.lock().give_up(&name, &bad_topic(error));
                 }
+                Some(error) => return Err(refusal(error).doing(format_args!("cannot add {name} to the transaction"))),
             }
         }
         Ok(())

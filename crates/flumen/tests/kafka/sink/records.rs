@@ -161,3 +161,19 @@ fn a_topic_that_is_deleted_and_comes_back_smaller_gets_what_follows() {
     found.sort();
     assert_eq!(found, lines[20..]);
 }
+
+#[test]
+fn a_missing_topic_from_a_header_is_a_dead_letter_only_while_another_topic_works() {
+    let kafka = Kafka::options().set("auto.create.topics.enable", "false").start();
+    let flow = Flow::to(&kafka.servers(), "unused").json_headers("topic");
+    let lines = [r#"{"topic":"late"}"#, r#"{"topic":"never"}"#];
+    flow.append(&lines[..1]);
+    let agent = flow.start();
+    agent.wait_for_log("cannot write to topic late");
+    kafka.create_topic("late", 1);
+    flow.append(&lines[1..]);
+    agent.wait_for_metric(SINK, "DeadLetterEventCount", 1);
+    agent.wait_for_metric("CHANNEL.c1", "EventTakeSuccessCount", 2);
+    assert_eq!(values(&kafka, "late"), lines[..1]);
+    assert_eq!(dead_letters(&agent, &["--raw"]).trim_end(), lines[1]);
+}
