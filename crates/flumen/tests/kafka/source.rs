@@ -198,7 +198,8 @@ fn latest_skips_nothing_of_a_topic_or_partition_that_is_made_later() {
     topic.produce(&["old"]);
     let config = topic.source("a").without("a1.sources.r1.kafka.topics");
     let config = consumer(consumer(config, "metadata.max.age.ms", 2000), "auto.offset.reset", "latest");
-    let mut agent = start(&config.set("a1.sources.r1.kafka.topics.regex", r"later-\\d"));
+    Topic::create("later-x", 1).produce(&["old, and matched only later"]);
+    let mut agent = start(&config.clone().set("a1.sources.r1.kafka.topics.regex", r"later-\\d"));
     topic.wait_until_committed();
     Topic::create("later-2", 1).produce(&["new topic"]);
     topic.wait_for_output("a", 1);
@@ -206,7 +207,13 @@ fn latest_skips_nothing_of_a_topic_or_partition_that_is_made_later() {
     topic.kafka.grow_topic(topic.name, 2);
     topic.kafka.produce(topic.name, [KafkaRecord { partition: 1, ..KafkaRecord::new("new partition") }], &[]);
     agent.restart();
-    assert_eq!(topic.wait_for_output("a", 2), ["new topic", "new partition"]);
+    topic.wait_for_output("a", 2);
+    assert!(agent.terminate().success());
+    Topic::create("later-3", 1).produce(&["made while stopped"]);
+    std::fs::write(agent.config_file(), &*config.set("a1.sources.r1.kafka.topics.regex", "later-.")).unwrap();
+    agent.restart();
+    assert_eq!(topic.wait_for_output("a", 3), ["new topic", "new partition", "made while stopped"]);
+    assert!(!agent.log().contains("later-x-0 is new"));
 }
 
 #[test]

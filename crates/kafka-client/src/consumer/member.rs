@@ -74,11 +74,14 @@ impl Member {
         Self { group: Arc::new(group), subscription, id: String::new() }
     }
 
-    /// The number of partitions of each of its topics that may exist, or `None` if the brokers do not tell.
+    /// Every topic that is listed or exists, with its number of partitions if it is the member's and the brokers tell.
     pub async fn topics(&self) -> Result<BTreeMap<String, Option<usize>>> {
-        let mut topics = self.subscription.describe(&self.group).await?;
-        topics.retain(|_, topic| !matches!(topic, Err(ResponseError::UnknownTopicOrPartition)));
-        Ok(topics.into_iter().map(|(name, topic)| (name, topic.ok().map(|topic| topic.leaders.len()))).collect())
+        let all = self.group.client.metadata(None, false).await?.into_keys().map(|name| (name, None));
+        let own = self.subscription.describe(&self.group).await?.into_iter().map(|(name, topic)| match topic {
+            Err(ResponseError::UnknownTopicOrPartition) => (name, Some(0)),
+            topic => (name, topic.ok().map(|topic| topic.leaders.len())),
+        });
+        Ok(all.chain(own).collect())
     }
 
     /// Waits for the other members. `None` means "call again", perhaps with a new [`Self::id`].

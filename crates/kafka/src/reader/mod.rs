@@ -141,7 +141,7 @@ impl Reader {
         loop {
             let tried = async {
                 if !*has_looked {
-                    self.journal.append(Change::Found(member.topics().await?));
+                    self.note_old_topics(member).await?;
                     *has_looked = true;
                 }
                 let joined = member.join().await;
@@ -169,6 +169,20 @@ impl Reader {
                 }
             }
         }
+    }
+
+    /// Notes the topics that may have a history. Those of others count too, in case the subscription is widened.
+    async fn note_old_topics(&self, member: &Member) -> Result<()> {
+        let mut topics = member.topics().await?;
+        let has_run_before = !self.journal.state().member.home.is_empty();
+        if let Subscription::Matching(matches) = &self.subscription
+            && has_run_before
+        {
+            // A match that no earlier start saw was made since.
+            topics.retain(|name, _| !(matches(name) && self.journal.state().came_later(&Partition::new(name, 0))));
+        }
+        self.journal.append(Change::Found(topics));
+        Ok(())
     }
 
     /// For the partitions that have no offset. `latest` is meant to skip history, which a new partition does not have.
