@@ -8,6 +8,8 @@ mod poll;
 mod read;
 mod reconcile;
 mod survey;
+#[cfg(test)]
+mod tests;
 mod turns;
 
 pub use poll::Hints;

@@ -1,0 +1,42 @@
+use super::*;
+use flumen_core::journal::State;
+use flumen_core::settings::{Section, Settings};
+use flumen_core::stats::Role;
+use std::fs::{self, File};
+use std::io::Write;
+
+#[tokio::test]
+async fn what_is_retained_stays_flat_with_one_hot_file_among_a_thousand_idle_ones() {
+    const STEPS: usize = 500;
+    let root = tempfile::tempdir().unwrap();
+    let path = |name: &str| root.path().join(name).display().to_string();
+    (0..1000).for_each(|number| fs::write(path(&format!("{number}.log")), format!("idle {number}\n")).unwrap());
+    let mut hot = File::create(path("hot.log")).unwrap();
+    let (pattern, position_file) = (path(".*log"), path("state/position.json"));
+    let keys = [("filegroups", "f"), ("filegroups.f", &pattern), ("positionFile", &position_file)];
+    let settings = Taildir::read_checked(&mut Section::of(keys.into_iter().chain([("idleTimeout", "100")]))).unwrap();
+    let (env, mut positions) = (Env::real(), Positions::default());
+    let mut tailer = Tailer::new(settings, &env, Stats::new(Role::Source, "r1"), positions.clone(), Vec::new());
+    let (mut now, mut events) = (Instant::now(), 0);
+    tailer.first_look(&*env.disk, now);
+
+    for round in 1..=3 {
+        for step in 0..STEPS {
+            writeln!(hot, "line {step} of round {round}").unwrap();
+            now += Duration::from_millis(250);
+            let batches = tailer.step(&*env.disk, now, Hints::default(), 1 << 30);
+            tailer.take_changes().into_iter().for_each(|change| positions.apply(change));
+            for (id, batch) in batches {
+                events += batch.len();
+                positions.apply(Change::Settled(id));
+            }
+        }
+        assert_eq!(events, 1000 + round * STEPS);
+        let (folder, poller) = (tailer.folders.values().next().unwrap(), &tailer.poller);
+        assert_eq!([tailer.tails.len(), tailer.by_inode.len(), folder.names.len(), positions.files.len()], [1001; 4]);
+        let of_hot_file = [tailer.open.len(), poller.lively.len(), poller.alarms.len(), poller.changed.len()];
+        assert!(of_hot_file.iter().all(|&count| count <= 1), "{of_hot_file:?}");
+        assert_eq!([folder.doubted.len(), folder.undecided.len(), positions.unconfirmed.len()], [0; 3]);
+        assert!(tailer.turns.is_empty() && tailer.tails.values().all(|tail| tail.replays.is_empty()));
+    }
+}
