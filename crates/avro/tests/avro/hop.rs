@@ -227,3 +227,18 @@ async fn a_reset_waits_for_what_is_in_flight() {
     assert_eq!([fate(first).await, fate(second).await], [Ok(()); 2]);
     assert!(old.offers.is_empty());
 }
+
+#[tokio::test(start_paused = true)]
+async fn each_connect_has_the_host_name_resolved_afresh() {
+    let world = World::new();
+    // A name that the machine could resolve, so that an address kept by the sink would show.
+    let mut sink = world.sink(&[("hostname", "localhost"), ("reset-connection-interval", "2")]).await;
+    assert!(sink.open().await.is_err());
+    let _old = world.source().await;
+    sink.open().await.unwrap();
+    let mut moved = world.source().await;
+    pass(3.0).await;
+    let _checkpoint = send(&mut sink, 0, one("a")).await;
+    assert_eq!(moved.confirm().await.body(0), b"a");
+    assert_eq!(*world.dialed.lock(), ["localhost"; 3]);
+}

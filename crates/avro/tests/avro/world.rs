@@ -29,6 +29,8 @@ pub struct World {
     port: Arc<Mutex<Option<mpsc::UnboundedSender<io::Result<Socket>>>>>,
     /// What a connection holds in each direction.
     buffer_bytes: usize,
+    /// The host of each try to connect, as it was given.
+    pub dialed: Arc<Mutex<Vec<String>>>,
 }
 
 pub struct Port(mpsc::UnboundedReceiver<io::Result<Socket>>);
@@ -54,7 +56,7 @@ impl World {
     }
 
     pub fn with_buffers(buffer_bytes: usize) -> Self {
-        Self { port: Arc::default(), buffer_bytes }
+        Self { port: Arc::default(), buffer_bytes, dialed: Arc::default() }
     }
 
     pub fn port(&self) -> Port {
@@ -154,7 +156,8 @@ pub async fn pass(seconds: f64) {
 
 #[async_trait]
 impl Net for World {
-    async fn connect(&self, _: &str, _: u16) -> io::Result<Socket> {
+    async fn connect(&self, host: &str, _: u16) -> io::Result<Socket> {
+        self.dialed.lock().push(host.into());
         let (near, far) = tokio::io::duplex(self.buffer_bytes);
         let accepted = self.port.lock().as_ref().is_some_and(|port| port.send(Ok(Box::new(far))).is_ok());
         if accepted { Ok(Box::new(near)) } else { Err(io::ErrorKind::ConnectionRefused.into()) }
