@@ -21,7 +21,7 @@ pub use kafka_protocol::protocol::StrBytes;
 pub use kafka_protocol::{ResponseError, messages};
 pub use producer::{Acks, Layout, Producer, ProducerSettings, Refusal, Topics, check_topic_name};
 pub use request::Request;
-pub use settings::{ClientSettings, Properties, Servers, rename};
+pub use settings::{ClientSettings, Properties, Servers};
 pub use trial::Access;
 pub use zookeeper::ZooKeeper;
 

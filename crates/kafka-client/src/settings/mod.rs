@@ -113,15 +113,3 @@ fn report_misplaced(section: &mut Section, prefix: &str, known: &[&str]) {
         }
     }
 }
-
-/// Lets a key of an older Flume stand for the one that replaced it, unless that is set too.
-pub fn rename(section: &mut Section, old: &str, new: &str) {
-    let Some(property) = section.properties.get(old).cloned() else { return };
-    section.take(old);
-    if section.is_set(new) {
-        section.warn(old, format_args!("is ignored, since {new} is set"), "remove it");
-    } else {
-        section.warn(old, "is an old name", format_args!("write {new}"));
-        section.properties.insert(new.into(), property);
-    }
-}

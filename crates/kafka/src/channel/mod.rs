@@ -16,7 +16,7 @@ use flumen_core::settings::{Check, Section, Setting, Settings};
 use flumen_core::{Result, settings, stats};
 use flumen_kafka_client::consumer::{ConsumerSettings, Reset, Subscription};
 use flumen_kafka_client::{
-    Access, Acks, Client, Layout, Producer, ProducerSettings, Properties, Servers, ZooKeeper, check_topic_name, rename,
+    Access, Client, Layout, Producer, ProducerSettings, Properties, Servers, ZooKeeper, check_topic_name,
 };
 use inlet::{Inlet, Writer};
 use parking_lot::Mutex;
@@ -74,10 +74,10 @@ impl Setting for OldNames {
         if let Some(smallest) = section.properties.get_mut("readSmallestOffset") {
             smallest.value = if smallest.value.eq_ignore_ascii_case("true") { "earliest" } else { "latest" }.into();
         }
-        rename(section, "readSmallestOffset", "kafka.consumer.auto.offset.reset");
-        rename(section, "brokerList", "kafka.bootstrap.servers");
-        rename(section, "topic", "kafka.topic");
-        rename(section, "groupId", "kafka.consumer.group.id");
+        section.rename("readSmallestOffset", "kafka.consumer.auto.offset.reset");
+        section.rename("brokerList", "kafka.bootstrap.servers");
+        section.rename("topic", "kafka.topic");
+        section.rename("groupId", "kafka.consumer.group.id");
         Some(Self)
     }
 }
@@ -92,9 +92,6 @@ impl Check for KafkaChannel {
         }
         if self.producer.own.transactional_id.is_some() {
             section.error("kafka.producer.transactional.id", "works only in a Kafka sink", "remove it");
-        }
-        if self.producer.own.acks != Acks::All {
-            section.warn("kafka.producer.acks", "lets a broker's crash lose confirmed events", "set it to all");
         }
     }
 }

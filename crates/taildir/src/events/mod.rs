@@ -10,8 +10,8 @@ use crate::group::Group;
 use crate::settings::{Format, Taildir};
 use flumen_core::Batch;
 use flumen_core::batch::{Headers, Span};
-use flumen_java::Charset;
 use flumen_core::limits::BATCH_TARGET_BYTES;
+use flumen_java::Charset;
 use std::path::Path;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
