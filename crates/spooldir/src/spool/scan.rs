@@ -90,13 +90,13 @@ impl Spool {
             // A file that was renamed onto another's name has replaced it.
             let mut namesakes = begun.remove(&name).unwrap_or_default();
             namesakes.sort_by_key(|(_, known)| known.version == version);
-            let known = namesakes.pop();
+            let known = namesakes.pop().filter(|(_, it)| it.stage != Stage::Delivered || it.version == version);
             for (id, replaced) in namesakes.iter().filter(|(_, known)| known.stage != Stage::Delivered) {
                 self.report_vanished(replaced, 0);
                 self.journal.append(Change::Forgot(*id));
             }
             let stage = known.as_ref().map(|(_, known)| (known.stage, known.version == version));
-            if matches!(stage, Some((Stage::Delivered, _) | (Stage::Read, true))) {
+            if matches!(stage, Some((Stage::Delivered | Stage::Read, true))) {
                 continue;
             }
             let ready_at = Some(if stage == Some((Stage::Reading, true)) { self.now } else { stable_at });

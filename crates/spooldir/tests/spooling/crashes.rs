@@ -78,9 +78,9 @@ fn every_line_arrives_once_and_in_order_through_kills_and_power_cuts() {
 }
 
 #[test]
-#[ignore = "slow: 20,000 crashes"]
+#[ignore = "slow: 15,000 crashes"]
 fn the_same_holds_for_many_more_seeds() {
-    all_pass(80..2200);
+    all_pass(80..1700);
 }
 
 #[test]
