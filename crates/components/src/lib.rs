@@ -24,7 +24,10 @@ pub fn catalog() -> Catalog {
         .collect(),
         interceptors: flumen_interceptors::types()
             .into_iter()
-            .chain([Type::interceptor::<flumen_crypto::Encrypt>(), Type::interceptor::<flumen_plugins::JavaInterceptor>()])
+            .chain([
+                Type::interceptor::<flumen_crypto::Encrypt>(),
+                Type::interceptor::<flumen_plugins::JavaInterceptor>(),
+            ])
             .collect(),
         channels: vec![
             Type::channel::<flumen_channels::FileChannel>(),

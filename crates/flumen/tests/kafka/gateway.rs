@@ -45,20 +45,24 @@ fn every_record_arrives_once_or_is_a_sealed_dead_letter_that_can_be_replayed(job
     assert!(expected().all(|body| holds(&[body, b"\n"].concat())));
     assert_eq!(letters.len(), expected().map(|body| body.len() + 1).sum::<usize>());
 
-    // The operator decides to take the bad records after all.
-    let mended = job.config.clone().without("a1.sources.r1.interceptors.shape.count");
-    let mended = mended.set("a1.sources.r1.interceptors.when.format.2", "dd.MM.yyyy HH:mm:ss");
-    fs::write(agent.config_file(), &*mended).unwrap();
-    dead_letters(&agent, &["replay"]);
-    agent.restart();
+    // The operator decides to take the bad records after all: first those with another date format, then the short ones.
+    let (short, misdated): (Vec<_>, Vec<_>) = bad.iter().partition(|record| record.split('|').count() == 7);
+    for (key, value, mended, left) in
+        [("when.format.2", "dd.MM.yyyy HH:mm:ss", &misdated, short.len() + 2), ("shape.count", "7", &short, 2)]
+    {
+        let config = job.config.clone().set(&format!("a1.sources.r1.interceptors.{key}"), value);
+        fs::write(agent.config_file(), &*config).unwrap();
+        dead_letters(&agent, &["replay"]);
+        agent.restart();
+        let replayed = mended.len() + mended.iter().filter(|record| Gateway::is_web(record.as_bytes())).count();
+        let sinks = ["SINK.hdfs1", "SINK.hdfs2", "SINK.kafka1", "SINK.kafka2"];
+        let delivered = || sinks.iter().map(|sink| agent.metrics().get(sink, "EventDrainSuccessCount")).sum::<u64>();
+        wait_until("the replay", || {
+            delivered() >= replayed as u64 && agent.metrics().get("SOURCE.r1", "DeadLetterEventCount") == left as u64
+        });
+        assert!(agent.terminate().success());
+    }
     valid.extend(bad.iter().cloned());
-    let replayed = (bad.len() + bad.iter().filter(|record| Gateway::is_web(record.as_bytes())).count()) as u64;
-    let sinks = ["SINK.hdfs1", "SINK.hdfs2", "SINK.kafka1", "SINK.kafka2"];
-    let delivered = || sinks.iter().map(|sink| agent.metrics().get(sink, "EventDrainSuccessCount")).sum::<u64>();
-    wait_until("the replay", || {
-        delivered() >= replayed && agent.metrics().get("SOURCE.r1", "DeadLetterEventCount") == 2
-    });
-    assert!(agent.terminate().success());
 
     let (folders, archived, streamed) = job.output();
     assert_same(archived, valid.clone());

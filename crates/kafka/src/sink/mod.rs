@@ -10,9 +10,7 @@ use flumen_core::component::{Claim, Context, Describe, Notebook, SetAside, Sink,
 use flumen_core::settings::{Check, Millis, Prefixed, Section, Setting};
 use flumen_core::stats::{self, Metric, Stats};
 use flumen_core::{Batch, Result, settings};
-use flumen_kafka_client::{
-    Access, Client, Layout, Producer, ProducerSettings, Properties, Servers, check_topic_name,
-};
+use flumen_kafka_client::{Access, Client, Layout, Producer, ProducerSettings, Properties, Servers, check_topic_name};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::Instant;

@@ -9,14 +9,14 @@ use crate::reading::check;
 fn the_key_names_of_flume_1_6_still_work() {
     let kafka = Kafka::shared();
     let flow = Flow::to("", "").edit(|config| config.without("a1.sinks.k1.kafka."));
-    let flow = flow.with("brokerList", kafka.servers()).with("topic", "old-names").with("batchSize", 20);
+    let flow = flow.with("brokerList", kafka.servers()).with("topic", "old-sink-names").with("batchSize", 20);
     let flow = flow.with("requiredAcks", 1).with("kafka.linger.ms", 5);
     let (is_valid, text) = check(&flow.config);
     assert!(is_valid && text.contains("write kafka.bootstrap.servers") && text.contains("lose events"), "{text}");
     assert!(text.contains("did you mean kafka.producer.linger.ms?"), "{text}");
     flow.append(["arrives"]);
     flow.deliver(1);
-    assert_eq!(values(kafka, "old-names"), ["arrives"]);
+    assert_eq!(values(kafka, "old-sink-names"), ["arrives"]);
 }
 
 #[test]
