@@ -15,12 +15,14 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::mpsc;
-use tokio::time::{interval, sleep};
+use tokio::time::{Instant, interval, sleep, sleep_until};
 
 const KERNEL_DROPPED: Metric = Metric("KernelDroppedCount");
 const QUEUE_BYTES: usize = 16 * MIB;
 /// A kernel's buffer of this size outlasts a [`Pace`]'s rest at any rate.
 const ROOMY_BYTES: usize = 4 * MIB;
+/// Nobody waits for a reply, so a block that is not full may grow this long after the one before it.
+const BLOCK_GAP: Duration = Duration::from_millis(10);
 /// For what the kernel holds when the agent stops.
 const AFTER_STOP: Duration = Duration::from_millis(100);
 
@@ -58,7 +60,7 @@ impl<U: Unpack> Source for UdpSource<U> {
         let pump = Pump::new(&context, intake);
         let receiver = Receiver { socket, stats: context.stats, queue: VecDeque::new(), kernel_dropped: 0 };
         let receiving = spawn(receiver.run(sender, stop));
-        pump.run(&mut Unpacker { blocks, unpack: Some(unpack), pump: &pump, pace: Pace::default() }, None).await;
+        pump.run(&mut Unpacker { blocks, unpack: Some(unpack), pump: &pump, next_at: None }, None).await;
         receiving.await.map_err(Error::retry)?.doing(|| "cannot receive datagrams")
     }
 }
@@ -67,14 +69,16 @@ struct Unpacker<'a, U> {
     blocks: mpsc::Receiver<Datagrams>,
     unpack: Option<U>,
     pump: &'a Pump,
-    pace: Pace,
+    next_at: Option<Instant>,
 }
 
 impl<U: Unpack> Feed for Unpacker<'_, U> {
     async fn next(&mut self) -> Option<Block> {
-        self.pace.rest().await;
+        if let Some(at) = self.next_at {
+            sleep_until(at).await;
+        }
         let (block, mut unpack) = (self.blocks.recv().await?, self.unpack.take()?);
-        self.pace.took(weight(&block));
+        self.next_at = (weight(&block) < BLOCK_BYTES).then(|| Instant::now() + BLOCK_GAP);
         let is_heavy = unpack.is_heavy(weight(&block));
         let (events, unpack) = self.pump.work(is_heavy, move || (unpack.events(block), unpack)).await;
         self.unpack = Some(unpack);
@@ -103,7 +107,7 @@ impl Receiver {
                 _ = each_second.tick() => self.count_kernel_drops(buffer_bytes),
                 Ok(place) = blocks.reserve(), if has_block => place.send(self.queue.pop_front().unwrap_or_default()),
                 received = self.receive(&pace) => match received {
-                    Ok(bytes) if buffer_bytes >= ROOMY_BYTES => pace.took(bytes),
+                    Ok(has_more) if buffer_bytes >= ROOMY_BYTES => pace.took(if has_more { BLOCK_BYTES } else { 0 }),
                     Ok(_) => {}
                     Err(error) => break Err(error),
                 },
@@ -122,19 +126,18 @@ impl Receiver {
         result
     }
 
-    /// Adds what is there to the last block, and returns how much that was. Safe to cancel.
-    async fn receive(&mut self, pace: &Pace) -> io::Result<usize> {
+    /// Adds what is there to the last block, and returns whether more is waiting. Safe to cancel.
+    async fn receive(&mut self, pace: &Pace) -> io::Result<bool> {
         pace.rest().await;
         if self.queue.back().is_none_or(|block| weight(block) >= BLOCK_BYTES) {
             self.queue.push_back(Datagrams::default());
         }
         let block = self.queue.back_mut().expect("there is a block");
-        let before = weight(block);
         let mut has_more = self.socket.receive(block).await?;
         while has_more && weight(block) < BLOCK_BYTES {
             has_more = self.socket.receive(block).now_or_never().transpose()? == Some(true);
         }
-        Ok(if has_more { BLOCK_BYTES } else { weight(block) - before })
+        Ok(has_more)
     }
 
     fn drop_surplus(&mut self) {

@@ -4,6 +4,7 @@ use crate::{Doing, Error, Result};
 use async_trait::async_trait;
 use std::ffi::OsString;
 use std::io;
+use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -61,6 +62,8 @@ pub trait File: Send + Sync {
     fn set_len(&self, len: u64) -> io::Result<()>;
     /// Makes the contents and the length survive a power cut, but not the name.
     fn sync(&self) -> io::Result<()>;
+    /// Advises that the synced bytes before `end` need not stay in the page cache.
+    fn uncache(&self, _end: NonZeroU64) {}
     fn metadata(&self) -> io::Result<Metadata>;
     /// The first offset from `offset` on that is not in a hole. `None` if only a hole is left.
     fn next_data(&self, offset: u64) -> io::Result<Option<u64>>;

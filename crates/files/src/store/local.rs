@@ -9,9 +9,18 @@ use flumen_core::{Env, Error, ErrorKind, Result};
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use std::io::{self, ErrorKind::*};
+use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use tokio::sync::RwLock;
+use std::time::Duration;
+use tokio::sync::{RwLock, oneshot};
+use tokio::time::timeout;
+
+/// A write costs two changes of thread, so a small one waits this long for others to join it, up to this size.
+const GATHERING: Duration = Duration::from_millis(10);
+const GATHERED_BYTES: u64 = 512 << 10;
+/// The end of a file, for those who follow it. Older pages would only push the applications' own out of the cache.
+const CACHED_BYTES: u64 = 16 << 20;
 
 /// A call syncs its folder even when it finds its work done: a process that was killed may have made the change and
 /// not synced it.
@@ -150,7 +159,16 @@ fn if_there<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 struct LocalFile {
     handle: Arc<Handle>,
     length: u64,
-    writing: Option<Task<Result<()>>>,
+    writing: Option<Writing>,
+}
+
+struct Writing {
+    offset: u64,
+    /// `None` once they have gone to the disk.
+    pieces: Arc<Mutex<Option<Vec<Bytes>>>>,
+    /// Dropped when the write should wait for no more pieces.
+    gathering: oneshot::Sender<()>,
+    task: Task<Result<()>>,
 }
 
 struct Handle {
@@ -164,7 +182,10 @@ struct Handle {
 impl LocalFile {
     async fn finish_writing(&mut self) -> Result<()> {
         match self.writing.take() {
-            Some(writing) => writing.await.map_err(Error::retry)?,
+            Some(Writing { gathering, task, .. }) => {
+                drop(gathering);
+                task.await.map_err(Error::retry)?
+            }
             None => Ok(()),
         }
     }
@@ -173,27 +194,46 @@ impl LocalFile {
 #[async_trait]
 impl OpenFile for LocalFile {
     async fn write(&mut self, pieces: Vec<Bytes>) -> Result<()> {
-        self.finish_writing().await?;
-        let (handle, offset) = (self.handle.clone(), self.length);
+        let offset = self.length;
         self.length += pieces.iter().map(|piece| piece.len() as u64).sum::<u64>();
+        if let Some(writing) = self.writing.as_ref().filter(|writing| self.length - writing.offset <= GATHERED_BYTES)
+            && let Some(gathered) = &mut *writing.pieces.lock()
+        {
+            gathered.extend(pieces);
+            return Ok(());
+        }
+        self.finish_writing().await?;
+        let (handle, is_small) = (self.handle.clone(), self.length - offset < GATHERED_BYTES / 2);
         let (file, under_way) = (handle.file.clone(), handle.store.writes.clone().read_owned().await);
-        let write = move |_: &dyn Disk, _: &Path| {
-            let _under_way = under_way;
-            file.write_at(offset, &pieces.iter().map(|piece| &piece[..]).collect::<Vec<_>>())
-        };
-        self.writing = Some(spawn(async move { handle.store.run(("write", "writing"), &handle.path, write).await }));
+        let (pieces, (gathering, enough)) = (Arc::new(Mutex::new(Some(pieces))), oneshot::channel());
+        let gathered = pieces.clone();
+        let task = spawn(async move {
+            if is_small {
+                let _ = timeout(GATHERING, enough).await;
+            }
+            let pieces = gathered.lock().take().expect("only this task takes them");
+            let write = move |_: &dyn Disk, _: &Path| {
+                let _under_way = under_way;
+                file.write_at(offset, &pieces.iter().map(|piece| &piece[..]).collect::<Vec<_>>())
+            };
+            handle.store.run(("write", "writing"), &handle.path, write).await
+        });
+        self.writing = Some(Writing { offset, pieces, gathering, task });
         Ok(())
     }
 
     async fn sync(&mut self) -> Result<BoxFuture<'static, Result<()>>> {
         self.finish_writing().await?;
         let (handle, inner) = (self.handle.clone(), self.handle.clone());
+        let old_end = NonZeroU64::new(self.length.saturating_sub(CACHED_BYTES));
         let sync = move |_: &dyn Disk, _: &Path| {
             let mut failed = inner.sync_failed.lock();
             if *failed {
                 return Err(io::Error::other("an earlier sync failed"));
             }
-            inner.file.sync().inspect_err(|_| *failed = true)
+            inner.file.sync().inspect_err(|_| *failed = true)?;
+            old_end.into_iter().for_each(|end| inner.file.uncache(end));
+            Ok(())
         };
         Ok(Box::pin(async move { handle.store.run(("sync", "syncing"), &handle.path, sync).await }))
     }

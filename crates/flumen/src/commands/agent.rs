@@ -12,7 +12,8 @@ use std::time::Duration;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::SetOnce;
 
-/// The workers only pass batches along. What is heavy runs on the blocking threads.
+/// The workers only pass batches along, and waking each other costs more than that. So they get half of the cores, up
+/// to this many. What is heavy runs on the blocking threads.
 const MOST_WORKERS: usize = 4;
 const MOST_BLOCKING_THREADS: usize = 64;
 /// How long closing files may take after the drain, before the process gives up on them.
@@ -60,7 +61,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
 pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     raise_descriptor_limit();
     let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(std::thread::available_parallelism().map_or(1, usize::from).min(MOST_WORKERS))
+        .worker_threads(
+            std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2)).min(MOST_WORKERS),
+        )
         .max_blocking_threads(MOST_BLOCKING_THREADS)
         .thread_name("flumen")
         .enable_all()

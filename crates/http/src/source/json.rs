@@ -140,12 +140,14 @@ impl Parser {
         if is_null { Refusal::unusable(wrong.why) } else { wrong }
     }
 
+    #[inline]
     fn eat(&mut self, token: &[u8]) -> bool {
         let is_next = self.text[self.at..].starts_with(token);
         self.at += if is_next { token.len() } else { 0 };
         is_next
     }
 
+    #[inline]
     fn eat_token(&mut self, token: u8) -> Result<bool> {
         let is_next = self.peek()? == token;
         self.at += usize::from(is_next);
@@ -163,6 +165,13 @@ impl Parser {
     /// The next byte after blanks and comments.
     #[inline]
     fn peek(&mut self) -> Result<u8> {
+        match self.text.get(self.at) {
+            Some(&next @ (b'"' | b',' | b'0'..)) => Ok(next),
+            _ => self.skip_to_token(),
+        }
+    }
+
+    fn skip_to_token(&mut self) -> Result<u8> {
         loop {
             let rest = &self.text[self.at..];
             self.at += match *rest {

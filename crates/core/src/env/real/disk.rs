@@ -5,6 +5,7 @@ use rustix::fs::{CWD, FlockOperation, OFlags, RenameFlags, SeekFrom};
 use rustix::io::{Errno, retry_on_intr};
 use std::fs;
 use std::io::{self, IoSlice};
+use std::num::NonZeroU64;
 use std::os::unix::fs::{DirEntryExt, FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -142,6 +143,10 @@ impl File for fs::File {
 
     fn sync(&self) -> io::Result<()> {
         self.sync_data()
+    }
+
+    fn uncache(&self, end: NonZeroU64) {
+        let _ = rustix::fs::fadvise(self, 0, Some(end), rustix::fs::Advice::DontNeed);
     }
 
     fn metadata(&self) -> io::Result<Metadata> {

@@ -5,10 +5,10 @@ use crate::limits::{KIB, MIB};
 use async_trait::async_trait;
 use socket2::{Domain, SockRef, Socket, Type};
 use std::io;
-use std::net::{IpAddr, SocketAddr};
-use std::os::fd::AsRawFd;
+use std::net::{IpAddr, SocketAddr, UdpSocket};
+use std::os::fd::{AsFd, AsRawFd};
 use tokio::io::Interest;
-use tokio::net::UdpSocket;
+use tokio::io::unix::AsyncFd;
 
 /// What is asked of the kernel, which grants no more than `net.core.rmem_max`.
 const BUFFER_BYTES: usize = 8 * MIB;
@@ -29,7 +29,7 @@ impl RealUdp {
         let socket = Socket::new(Domain::for_address(address), Type::DGRAM.nonblocking(), None)?;
         socket.set_recv_buffer_size(BUFFER_BYTES)?;
         socket.bind(&address.into())?;
-        Ok(Self { socket: UdpSocket::from_std(socket.into())?, slots: vec![0; SLOTS * SLOT_BYTES] })
+        Ok(Self { socket: socket.into(), slots: vec![0; SLOTS * SLOT_BYTES] })
     }
 }
 
@@ -37,17 +37,15 @@ impl RealUdp {
 impl DatagramSocket for RealUdp {
     async fn receive(&mut self, into: &mut Datagrams) -> io::Result<bool> {
         loop {
-            self.socket.readable().await?;
-            let mut taken = 0;
-            let result = self.socket.try_io(Interest::READABLE, || {
-                taken = receive_many(&self.socket, &mut self.slots, into)?;
-                // The queue is empty, which need not be learnt from another call.
-                if taken < SLOTS { Err(io::ErrorKind::WouldBlock.into()) } else { Ok(()) }
-            });
-            match result {
-                _ if taken > 0 => return Ok(taken == SLOTS),
-                Err(error) if error.kind() != io::ErrorKind::WouldBlock => return Err(error),
-                _ => continue,
+            match receive_many(&self.socket, &mut self.slots, into) {
+                Ok(taken) => return Ok(taken == SLOTS),
+                // Watched only while we wait. Otherwise each datagram would wake a thread, even while the source rests.
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    // SAFETY: the borrow keeps the descriptor open.
+                    let watched = unsafe { AsyncFd::register_with_interest(self.socket.as_fd(), Interest::READABLE) }?;
+                    drop(watched.readable().await?);
+                }
+                Err(error) => return Err(error),
             }
         }
     }
