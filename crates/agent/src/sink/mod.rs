@@ -20,6 +20,8 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
 const BYTES_AT_ONCE: usize = 2 * BATCH_TARGET_BYTES;
+/// A hop holds a packed copy of its batches too.
+const HOP_WINDOW_BYTES: usize = SINK_WINDOW_BYTES / 4 * 3;
 /// Between checkpoints that somebody waits for.
 const SHORT_CHECKPOINT_PERIOD: Duration = Duration::from_millis(50);
 
@@ -119,7 +121,8 @@ impl Runner {
                 self.checkpoint(false).await?;
                 continue;
             }
-            let has_window = self.written.bytes + self.bytes_under_way < SINK_WINDOW_BYTES;
+            let window = if self.pace == Pace::Hop { HOP_WINDOW_BYTES } else { SINK_WINDOW_BYTES };
+            let has_window = self.written.bytes + self.bytes_under_way < window;
             let may_take = has_window && self.store.has_room();
             let may_replay = has_window && matches!(phase, Phase::Running | Phase::Emptying);
             let fresh = self.standing.may_take_fresh();
