@@ -52,7 +52,7 @@ impl RunArgs {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     args.run.problem().inspect(|problem| log_problem(problem, &problem.to_string()));
-    let configured = args.agent.load_and_back_up()?;
+    let configured = args.agent.load_to_run()?;
     super::deadletter::warn_of_strays(&configured);
     block_on(run_until_signal(&args, configured)).map(|()| ExitCode::SUCCESS)
 }

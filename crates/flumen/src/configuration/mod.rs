@@ -1,6 +1,7 @@
 //! From the options that name a configuration to its plan and its state folder.
 
 mod backup;
+mod edits;
 mod http;
 mod options;
 mod place;
@@ -41,9 +42,13 @@ impl AgentArgs {
         self.load_and(|_, _| ())
     }
 
-    /// For `agent`, the one command that writes the copy which `-b` asks for.
-    pub fn load_and_back_up(&self) -> Result<Configured> {
-        self.load_and(backup::save)
+    /// For `agent`, the one command that writes the copy which `-b` asks for, and that outlasts an edit.
+    pub fn load_to_run(&self) -> Result<Configured> {
+        self.load_and(|options, configuration| {
+            backup::save(options, configuration);
+            let file = |place: &Place| if let Place::File(path) = place { Some(path.clone()) } else { None };
+            edits::warn_of(options.places.iter().filter_map(file).collect());
+        })
     }
 
     fn load_and(&self, when_loaded: impl FnOnce(&Options, &Configuration)) -> Result<Configured> {

@@ -125,3 +125,10 @@ fn the_limit_on_open_files_is_raised() {
     let open_files = limits.lines().find_map(|line| line.strip_prefix("Max open files")).unwrap();
     assert_eq!(open_files.split_whitespace().collect::<Vec<_>>(), ["900", "900", "files"]);
 }
+
+#[test]
+fn an_edited_file_is_said_to_need_a_restart() {
+    let agent = flumen(&counting(1)).start();
+    std::fs::write(agent.config_file(), &*counting(2)).unwrap();
+    agent.wait_for_log("flume.conf has changed; restart the agent to apply it");
+}
