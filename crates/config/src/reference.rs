@@ -18,7 +18,8 @@ pub fn reference(catalog: &Catalog) -> String {
     let mut contents = String::from("| Kind | Keys go under | Types |\n|---|---|---|\n");
     let mut body = String::new();
     for (kind, list, specs) in chapters {
-        let links: Vec<_> = specs.iter().map(|spec| format!("[{0}](#{0}-{kind})", spec.alias)).collect();
+        let link = |alias: &str| format!("[{alias}](#{}-{kind})", alias.replace('.', "").to_lowercase());
+        let links: Vec<_> = specs.iter().map(|spec| link(spec.alias)).collect();
         contents += &format!("| {kind} | `<agent>.{list}.<name>.` | {} |\n", links.join(", "));
         body.extend(specs.iter().map(|spec| section(kind, spec)));
     }
