@@ -2,7 +2,7 @@
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -113,9 +113,8 @@ impl Shared {
         self.state.lock().unwrap()
     }
 
-    /// Waits out any delay, and says whether data that has just been read may go on.
-    fn admit(&self, direction: Direction, bytes: usize) -> bool {
-        let arrived = Instant::now();
+    /// Waits out any delay, and says whether the data may go on.
+    fn admit(&self, direction: Direction, bytes: usize, arrived: Instant) -> bool {
         let mut state = self.state();
         if direction == Direction::Requests {
             state.request_bytes += bytes as u64;
@@ -148,25 +147,28 @@ fn accept(listener: &TcpListener, mut ports: Vec<u16>, shared: &Arc<Shared>) {
         state.sockets.extend([client.clone(), server.clone()]);
         for (from, to, direction) in [(&client, &server, Direction::Requests), (&server, &client, Direction::Replies)] {
             let (from, to, shared) = (from.clone(), to.clone(), shared.clone());
-            thread::spawn(move || forward(&from, &to, direction, &shared));
+            thread::spawn(move || forward(from, &to, direction, &shared));
         }
     }
 }
 
-fn forward(mut from: &TcpStream, mut to: &TcpStream, direction: Direction, shared: &Shared) {
+fn forward(from: Arc<TcpStream>, mut to: &TcpStream, direction: Direction, shared: &Shared) {
     let _ = to.set_nodelay(true);
-    let mut buffer = vec![0; 256 << 10];
-    let mut intact = true;
-    loop {
-        let length = from.read(&mut buffer).unwrap_or(0);
-        intact &= shared.admit(direction, length);
-        if length == 0 {
-            if intact {
-                let _ = to.shutdown(Shutdown::Write);
+    // Reading goes on during a delay, so that the delays of overlapping calls do not add up.
+    let (read, pieces) = mpsc::sync_channel(16);
+    thread::spawn(move || {
+        let mut buffer = vec![0; 64 << 10];
+        loop {
+            let length = (&*from).read(&mut buffer).unwrap_or(0);
+            if read.send((buffer[..length].to_vec(), Instant::now())).is_err() || length == 0 {
+                return;
             }
-            return;
         }
-        if intact && to.write_all(&buffer[..length]).is_err() {
+    });
+    let mut intact = true;
+    for (piece, arrived) in pieces {
+        intact &= shared.admit(direction, piece.len(), arrived);
+        if intact && if piece.is_empty() { to.shutdown(Shutdown::Write) } else { to.write_all(&piece) }.is_err() {
             return;
         }
     }
