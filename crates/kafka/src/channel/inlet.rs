@@ -7,17 +7,17 @@ use flumen_core::fair::{FairLine, Turn};
 use flumen_core::limits::MIB;
 use flumen_core::retry::Backoff;
 use flumen_core::stats::{self, Stats};
+use flumen_core::watch::Watch;
 use flumen_core::{Batch, Env, Events, Result};
 use flumen_kafka_client::{Producer, Refusal};
 use std::sync::Arc;
-use tokio::sync::watch;
 use tokio::time::Instant;
 
 /// Senders wait while this much waits to be sent.
 const WAITING_BYTES: usize = 3 * MIB;
 
 pub struct Inlet {
-    queue: watch::Sender<Queue>,
+    queue: Watch<Queue>,
     line: FairLine,
     stats: Stats,
 }
@@ -40,28 +40,28 @@ impl Queue {
 impl Inlet {
     pub fn new(producer: Producer, Context { env, stats, .. }: &Context) -> (Self, Writer) {
         stats.declare(&[SEND_TIMER, ROLLBACKS]);
-        let queue = watch::Sender::default();
+        let queue = Watch::default();
         let writer = Writer { queue: queue.clone(), producer, env: env.clone(), stats: stats.clone() };
         (Self { queue, line: FairLine::default(), stats: stats.clone() }, writer)
     }
 
     pub async fn room(&self, bytes: usize) -> Turn {
         let turn = self.line.turn(bytes).await;
-        drop(self.queue.subscribe().wait_for(Queue::has_room).await);
+        self.queue.wait_for(Queue::has_room).await;
         turn
     }
 
     pub fn has_room(&self) -> bool {
-        self.queue.borrow().has_room()
+        self.queue.lock().has_room()
     }
 
     pub fn events(&self) -> u64 {
-        self.queue.borrow().events
+        self.queue.lock().events
     }
 
     pub fn put(&self, events: Events) -> Receipt {
         let mut receipt = Receipt::declined();
-        self.queue.send_modify(|queue| {
+        self.queue.update(|queue| {
             if !queue.is_closed {
                 let mut receipts = Receipts::default();
                 receipt = receipts.issue();
@@ -75,12 +75,12 @@ impl Inlet {
     }
 
     pub fn close(&self) {
-        self.queue.send_replace(Queue { is_closed: true, ..Queue::default() });
+        self.queue.set(Queue { is_closed: true, ..Queue::default() });
     }
 }
 
 pub struct Writer {
-    queue: watch::Sender<Queue>,
+    queue: Watch<Queue>,
     producer: Producer,
     env: Env,
     stats: Stats,
@@ -88,15 +88,15 @@ pub struct Writer {
 
 impl Writer {
     pub async fn run(mut self, dead_letters: Arc<dyn DeadLetters>) {
-        let mut queue = self.queue.subscribe();
-        while queue.wait_for(|queue| !queue.waiting.is_empty()).await.is_ok() {
+        loop {
+            self.queue.wait_for(|queue| !queue.waiting.is_empty()).await;
             let mut taken = Vec::new();
-            self.queue.send_modify(|queue| (taken, queue.waiting_bytes) = (std::mem::take(&mut queue.waiting), 0));
+            self.queue.update(|queue| (taken, queue.waiting_bytes) = (std::mem::take(&mut queue.waiting), 0));
             let (events, receipts): (Vec<_>, Vec<_>) = taken.into_iter().unzip();
             let count: u64 = events.iter().map(|events| events.len() as u64).sum();
             let Ok(rejected) = self.write(events, &*dead_letters).await else { return };
             self.stats.add(stats::EVENT_PUT_SUCCESS, count.saturating_sub(rejected));
-            self.queue.send_modify(|queue| queue.events = queue.events.saturating_sub(count));
+            self.queue.update(|queue| queue.events = queue.events.saturating_sub(count));
             receipts.into_iter().for_each(Receipts::confirm);
         }
     }

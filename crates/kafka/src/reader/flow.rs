@@ -41,7 +41,7 @@ impl Reader {
             let is_wanted = |end| wanted_after < end && end <= fresh_from;
             let unwanted = replays.extract_if(.., |(_, stretch)| !is_wanted(stretch.offsets.end));
             unwanted.for_each(|(id, _)| self.journal.append(Change::Settled(id)));
-            replays.retain(|(id, _)| !self.in_flight.borrow().contains(id));
+            replays.retain(|(id, _)| !self.in_flight.lock().contains(id));
             self.journal.append(match next {
                 Some(to) => Change::Moved { partition: partition.clone(), to },
                 None => Change::Forgotten(partition.clone()),
@@ -167,12 +167,12 @@ impl Reader {
                 let stamp = Some(self.journal.state().stamp(id));
                 let receipt = intake.offer(Offer { events: events.into(), stamp, awaited: false }).await;
                 unoffered.number += u64::from(id == *unoffered);
-                self.in_flight.send_modify(|ids| ids.extend([id]));
+                self.in_flight.update(|ids| ids.extend([id]));
                 let (journal, in_flight) = (self.journal.clone(), self.in_flight.clone());
                 receipts.spawn(async move {
                     // It needs no sync: if it is lost, the batch is offered again and dropped as a repeat.
                     receipt.await.into_iter().for_each(|()| journal.append(Change::Settled(id)));
-                    in_flight.send_modify(|ids| _ = ids.remove(&id));
+                    in_flight.update(|ids| _ = ids.remove(&id));
                 });
                 while receipts.try_join_next().is_some() {}
             }

@@ -16,6 +16,7 @@ use flumen_core::id::BatchId;
 use flumen_core::journal::Journal;
 use flumen_core::retry::Backoff;
 use flumen_core::stats::{Metric, Stats};
+use flumen_core::watch::Watch;
 use flumen_core::{Doing, Env, Result};
 use flumen_kafka_client::consumer::{Committed, ConsumerSettings, Generation, Member, Partition, Reset, Subscription};
 use flumen_kafka_client::{Client, Properties, Servers, ZooKeeper};
@@ -23,7 +24,6 @@ use positions::{Change, Membership, Positions};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -51,7 +51,7 @@ pub struct Reader {
     old_offsets: Option<ZooKeeper>,
     journal: Arc<Journal<Positions>>,
     /// The batches that are offered and not yet confirmed.
-    in_flight: watch::Sender<BTreeSet<BatchId>>,
+    in_flight: Watch<BTreeSet<BatchId>>,
     home: String,
     _lock: Lock,
 }
@@ -79,7 +79,7 @@ impl Reader {
                 signature: format!("flumen {}", env.new_run()),
             });
         }
-        let (decoder, in_flight) = (Arc::new(decoder), watch::Sender::default());
+        let (decoder, in_flight) = (Arc::new(decoder), Watch::default());
         Ok(Self {
             env,
             stats,
@@ -226,7 +226,6 @@ impl Reader {
     /// Waits for the batches in flight, so that the partitions' next reader does not repeat them.
     async fn settle(&self, generation: &Generation, stop: &Stop) {
         let _settling = self.stats.doing("waiting for its batches to be confirmed, before it gives up its partitions");
-        let mut in_flight = self.in_flight.subscribe();
         let overdue = async {
             // Until then, nobody is kept waiting by a member that stops.
             if stop.is_cancelled() {
@@ -236,11 +235,11 @@ impl Reader {
         };
         tokio::select! {
             biased;
-            _ = in_flight.wait_for(BTreeSet::is_empty) => return,
+            () = self.in_flight.wait_for(BTreeSet::is_empty) => return,
             () = generation.lost.cancelled() => {}
             () = overdue => {}
         }
-        let count = self.in_flight.borrow().len();
+        let count = self.in_flight.lock().len();
         self.stats.add(UNSETTLED, count as u64);
         log::warn!(target: self.stats.label(), "{count} batches are unconfirmed, and repeat if their partitions move");
     }
