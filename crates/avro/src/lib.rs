@@ -21,14 +21,13 @@ pub use source::AvroSource;
 pub use thrift::{ThriftSink, ThriftSource};
 
 use flumen_core::Env;
-use flumen_core::limits::{KIB, MIB};
+use flumen_core::limits::KIB;
 use std::fmt::Display;
 use std::io;
 use std::time::Duration;
 
 /// Above this, coding or compressing is worth a change of threads.
 const HEAVY_BYTES: usize = 32 * KIB;
-const MAX_REPLY_BYTES: usize = MIB;
 /// How much of a peer's text is repeated in a log line.
 const MAX_QUOTED_BYTES: usize = 300;
 

@@ -3,13 +3,9 @@
 use crate::Diagnostic;
 use crate::properties::{Entries, shown, trim};
 use flumen_core::component::Launch;
-use flumen_core::limits::MIB;
+use flumen_core::limits::{MAX_INSERTED_BYTES, MAX_REFERENCE_DEPTH};
 use flumen_java::HostFact;
 use std::collections::{BTreeMap, BTreeSet};
-
-/// A few lines that each refer twice to the one before would otherwise fill the memory.
-const MOST_BYTES_INSERTED: usize = 4 * MIB;
-const DEEPEST: usize = 64;
 
 /// Expands and trims every value. Keys may refer to each other in any order.
 pub fn expand_all(entries: &mut Entries, launch: &Launch, diagnostics: &mut Vec<Diagnostic>) {
@@ -59,7 +55,7 @@ impl Expander<'_> {
     }
 
     fn expand(&mut self, mut text: &str, key: &str, depth: usize) -> Expanded {
-        if depth > DEEPEST {
+        if depth > MAX_REFERENCE_DEPTH {
             return Err("its ${...} references nest more than 64 deep");
         }
         let mut result = String::new();
@@ -74,7 +70,7 @@ impl Expander<'_> {
             let inside = self.expand(&after[..end], key, depth + 1)?;
             let (name, default) = inside.split_once(":-").map_or((&*inside, None), |(name, text)| (name, Some(text)));
             match self.look_up(name, depth)?.as_deref().or(default) {
-                Some(value) if self.bytes_inserted + value.len() > MOST_BYTES_INSERTED => {
+                Some(value) if self.bytes_inserted + value.len() > MAX_INSERTED_BYTES => {
                     return Err("the file's ${...} references expand to more than 4 MiB");
                 }
                 Some(value) => {

@@ -3,7 +3,7 @@
 use crate::key::{MAX_NAME_BYTES, is_word};
 use crate::{Key, KeyRing};
 use flumen_core::env::{Disk, FileKind};
-use flumen_core::limits::MIB;
+use flumen_core::limits::MAX_KEY_FILE_BYTES;
 use flumen_core::settings::Section;
 use flumen_core::{Doing, Env, Error, Result};
 use std::collections::BTreeMap;
@@ -22,7 +22,7 @@ pub fn read(disk: &dyn Disk, path: &Path) -> Result<KeyRing> {
 
 fn read_text(disk: &dyn Disk, path: &Path) -> Result<Zeroizing<String>> {
     let metadata = disk.metadata(path)?;
-    if metadata.kind != FileKind::File || metadata.len > MIB as u64 {
+    if metadata.kind != FileKind::File || metadata.len > MAX_KEY_FILE_BYTES as u64 {
         return Err(Error::retry("it is not a regular file of at most 1 MiB"));
     }
     let bytes = Zeroizing::new(disk.read(path)?);

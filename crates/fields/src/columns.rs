@@ -1,12 +1,12 @@
 //! Delimited columns, with optional CSV quoting.
 
+use flumen_core::limits::MAX_COLUMNS;
 use flumen_core::settings::{Section, Value};
 use memchr::memmem;
 use std::ops::Range;
 
 pub const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 pub const UNCLOSED_QUOTE: &str = "has a quote that is not closed";
-const MAX_COLUMNS: usize = 65_535;
 const TOO_MANY: &str = "has more than 65535 columns";
 
 /// How a line is parted into columns.

@@ -1,10 +1,9 @@
 //! Checks a JSON text against RFC 8259 and finds fields in it, in one pass and without a tree.
 
 use crate::json_path::{JsonPath, Step};
+use flumen_core::limits::MAX_JSON_DEPTH;
 use std::ops::Range;
 
-/// Jackson's limit.
-const MAX_DEPTH: usize = 1000;
 const NOT_JSON: &str = "is not JSON";
 
 /// Make one for each batch: it reuses its memory from text to text.
@@ -83,7 +82,7 @@ impl<'p> JsonFinder<'p> {
     }
 
     fn members(&mut self, text: &str, start: usize, close: u8, depth: usize, from: usize) -> Reached {
-        if depth == MAX_DEPTH {
+        if depth == MAX_JSON_DEPTH {
             return Err("is JSON nested more than 1000 deep");
         }
         let byte = |at: usize| text.as_bytes().get(at).copied();

@@ -3,8 +3,9 @@
 use crate::path::Selection;
 use crate::store::{FileUrl, Location, Store, Stores};
 use flumen_core::component::{Context, SetAside};
+use flumen_core::limits::MAX_SCHEMA_BYTES;
 use flumen_core::{Batch, Doing, Error, ErrorKind, Result};
-use flumen_formats::avro::{MAX_SCHEMA_BYTES, Schema};
+use flumen_formats::avro::Schema;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;

@@ -3,9 +3,9 @@
 use crate::schemas::SchemaSource;
 use crate::store::{FileUrl, Location, read_start};
 use flumen_core::Env;
-use flumen_core::limits::MIB;
+use flumen_core::limits::{MAX_SCHEMA_BYTES, MIB};
 use flumen_core::settings::{Commas, Section, Value};
-use flumen_formats::avro::{self, Container, Datum, MAX_SCHEMA_BYTES, Schema};
+use flumen_formats::avro::{self, Container, Datum, Schema};
 use flumen_formats::{Codec, Format, Records, Text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

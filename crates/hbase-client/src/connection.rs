@@ -2,10 +2,11 @@
 
 use crate::cluster::Cluster;
 use crate::failure::{Cause, Failure};
-use crate::login::{self, MAX_REPLY_BYTES, NOT_HBASE, read_sized};
+use crate::login::{self, NOT_HBASE, read_sized};
 use crate::messages::{CellBlock, RequestHeader, ResponseHeader};
 use bytes::{Buf, Bytes, BytesMut};
 use flumen_core::env::{Task, spawn};
+use flumen_core::limits::MAX_HBASE_REPLY_BYTES;
 use flumen_core::stats::{self, Peer, Stats};
 use flumen_core::{Address, Env, Error, Result};
 use flumen_kerberos::Layer;
@@ -159,7 +160,7 @@ async fn receive(
             None => read_sized(&mut input).await?.into(),
             Some(layer) => loop {
                 match unwrapped.first_chunk().map(|&length| u32::from_be_bytes(length) as usize) {
-                    Some(length) if length > MAX_REPLY_BYTES => return Err(Error::retry(NOT_HBASE).into()),
+                    Some(length) if length > MAX_HBASE_REPLY_BYTES => return Err(Error::retry(NOT_HBASE).into()),
                     Some(length) if unwrapped.len() >= 4 + length => {
                         unwrapped.advance(4);
                         break unwrapped.split_to(length).freeze();

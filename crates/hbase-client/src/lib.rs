@@ -16,5 +16,5 @@ mod table;
 
 pub use cluster::{Cluster, Overrides};
 pub use regions::TableName;
-pub use rows::{MAX_KEY_BYTES, Rows};
+pub use rows::Rows;
 pub use table::{Refused, Table, Writing};

@@ -4,7 +4,7 @@ use crate::cluster::{Cluster, FALL_BACK, Kerberos};
 use crate::failure::Failure;
 use crate::messages::{ConnectionHeader, Exception, User, Version};
 use flumen_core::env::Stream;
-use flumen_core::limits::MIB;
+use flumen_core::limits::MAX_HBASE_REPLY_BYTES;
 use flumen_core::{Address, Doing, Env, Error, Result};
 use flumen_kerberos::{Layer, SaslClient};
 use prost::Message;
@@ -14,8 +14,6 @@ const SIMPLE: &[u8] = b"HBas\x00\x50";
 const KERBEROS: &[u8] = b"HBas\x00\x51";
 /// In the place of a token's length.
 const SWITCH_TO_SIMPLE: i32 = -88;
-/// A refusal comes with a stack trace for each row.
-pub const MAX_REPLY_BYTES: usize = 256 * MIB;
 pub const NOT_HBASE: &str = "it does not speak HBase's protocol";
 
 pub async fn open(
@@ -100,7 +98,7 @@ async fn read_length(stream: &mut (impl AsyncRead + Unpin)) -> Result<i32> {
 }
 
 async fn read_bytes(stream: &mut (impl AsyncRead + Unpin), length: i32) -> Result<Vec<u8>> {
-    let length = usize::try_from(length).ok().filter(|&length| length <= MAX_REPLY_BYTES);
+    let length = usize::try_from(length).ok().filter(|&length| length <= MAX_HBASE_REPLY_BYTES);
     let mut bytes = vec![0; length.ok_or_else(|| Error::retry(NOT_HBASE))?];
     stream.read_exact(&mut bytes).await.map_err(hung_up)?;
     Ok(bytes)

@@ -3,7 +3,6 @@
 use bytes::{Buf, BufMut};
 use std::ops::Range;
 
-pub const MAX_KEY_BYTES: usize = i16::MAX as usize;
 /// The time that a server replaces with its own, and the kind of a cell that holds a value.
 const KEY_END: [u8; 9] = [0x7f, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 4];
 /// A cell begins with its own length, its key's, its value's, and that of its row's key.
@@ -37,7 +36,7 @@ impl Rows {
         }
     }
 
-    /// `key` is the row's, and has from 1 to [`MAX_KEY_BYTES`] bytes.
+    /// `key` is the row's, and has from 1 to [`flumen_core::limits::MAX_ROW_KEY_BYTES`] bytes.
     #[inline]
     pub fn add_cell(&mut self, key: &[u8], column: &[u8], value: &[u8]) {
         let key_bytes = 2 + key.len() + 1 + self.family.len() + column.len() + KEY_END.len();

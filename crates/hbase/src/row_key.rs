@@ -1,10 +1,10 @@
 //! A row's key: a template, or one of the forms that Flume's serializers make.
 
 use crate::encoder::{Reason, Source};
+use flumen_core::limits::MAX_ROW_KEY_BYTES;
 use flumen_core::settings::{Section, Value};
 use flumen_core::{Env, Result};
 use flumen_files::{Calendar, Template, Unit};
-use flumen_hbase_client::MAX_KEY_BYTES;
 use std::ops::Range;
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -184,7 +184,7 @@ impl KeyMaker<'_> {
                 }
             }
         }
-        if (1..=MAX_KEY_BYTES).contains(&key.len()) {
+        if (1..=MAX_ROW_KEY_BYTES).contains(&key.len()) {
             Ok(key)
         } else {
             Err("a row key must have 1 to 32,767 bytes".into())

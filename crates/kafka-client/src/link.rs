@@ -4,7 +4,7 @@ use crate::security::explain;
 use crate::{Request, check};
 use bytes::{Buf, BufMut, Bytes};
 use flumen_core::env::{self, Stream, Task};
-use flumen_core::limits::{MAX_BATCH_BYTES, MIB};
+use flumen_core::limits::MAX_KAFKA_REPLY_BYTES;
 use flumen_core::{Error, Result};
 use kafka_protocol::messages::{ApiVersionsRequest, RequestHeader, ResponseHeader};
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, StrBytes, VersionRange};
@@ -15,7 +15,6 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::{mpsc, oneshot};
 
-const MAX_REPLY_BYTES: usize = MAX_BATCH_BYTES + MIB;
 pub const CHECK_PROTOCOL: &str = "check the port and security.protocol";
 
 pub struct Link {
@@ -171,7 +170,7 @@ async fn read_replies(
             bytes => bytes.map_err(explain)? as usize,
         };
         // A TLS alert, read as a length, is 0x1503xxxx.
-        if bytes > MAX_REPLY_BYTES {
+        if bytes > MAX_KAFKA_REPLY_BYTES {
             return Err(Error::retry(format_args!("it announced a reply of {bytes} bytes; {CHECK_PROTOCOL}")));
         }
         let mut reply = Vec::with_capacity(bytes).limit(bytes);

@@ -9,15 +9,13 @@ mod pem;
 mod protected;
 mod serialized;
 
+use flumen_core::limits::MAX_KEY_STORE_BYTES;
 use protected::Protected;
 use rustls_pki_types::{CertificateDer, PrivateKeyDer};
 use std::fmt;
 use std::io::Read;
 use std::path::Path;
 use zeroize::Zeroizing;
-
-/// Far more than all public authorities together.
-const MAX_STORE_BYTES: usize = 16 << 20;
 
 pub type Secret = Zeroizing<Vec<u8>>;
 
@@ -59,7 +57,7 @@ impl Store {
     /// As in Java, a JKS or JCEKS store opens without its password, and is then not checked for changes.
     pub fn parse(bytes: &[u8], password: Option<&str>) -> Result<Self> {
         let store = match bytes {
-            _ if bytes.len() > MAX_STORE_BYTES => Err(Error::Unsupported("a store of more than 16 MiB")),
+            _ if bytes.len() > MAX_KEY_STORE_BYTES => Err(Error::Unsupported("a store of more than 16 MiB")),
             [0xfe, 0xed, 0xfe, 0xed, ..] | [0xce, 0xce, 0xce, 0xce, ..] => jks::parse(bytes, password),
             [0x30, 0x80..=0x84, ..] => p12::parse(bytes, password),
             _ => pem::parse(bytes),
@@ -110,7 +108,7 @@ impl Store {
 fn contents(path: &Path) -> Result<Secret> {
     let mut bytes = Secret::default();
     let file = std::fs::File::open(path);
-    file.and_then(|file| file.take(MAX_STORE_BYTES as u64 + 1).read_to_end(&mut bytes)).map_err(Error::Io)?;
+    file.and_then(|file| file.take(MAX_KEY_STORE_BYTES as u64 + 1).read_to_end(&mut bytes)).map_err(Error::Io)?;
     Ok(bytes)
 }
 

@@ -3,6 +3,7 @@
 use crate::{Error, Fields, Result, Secret, serialized};
 use cbc::cipher::block_padding::Pkcs7;
 use cbc::cipher::{BlockModeDecrypt, KeyIvInit};
+use flumen_core::limits::MAX_KEY_STORE_ITERATIONS;
 use md5::Md5;
 use pkcs8::der::{Decode, Encode};
 use pkcs8::{EncryptedPrivateKeyInfoRef, ObjectIdentifier, PrivateKeyInfoRef};
@@ -14,8 +15,6 @@ const JKS: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.3.6.1.4.1.42.2.17.
 const JCEKS: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.3.6.1.4.1.42.2.19.1");
 const SHA1_3DES: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.113549.1.12.1.3");
 const PBES2: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.113549.1.5.13");
-/// Java's limit too. A damaged count must not keep the agent busy for minutes.
-const MAX_ITERATIONS: i32 = 5_000_000;
 const DAMAGED: Error = Error::Damaged("an encrypted key");
 const UNKNOWN_CIPHER: Error =
     Error::Unsupported("the key's cipher; convert the key with `openssl pkcs8 -topk8 -v2 aes256`");
@@ -100,7 +99,9 @@ fn sha1_3des(parameters: &[u8], encrypted: &[u8], password: &str) -> Result<Opti
 
 fn salt_and_iterations(parameters: &[u8]) -> Result<(Vec<u8>, i32)> {
     let parameters = Pkcs12PbeParams::from_der(parameters).ok();
-    let sane = parameters.filter(|parameters| (1..=MAX_ITERATIONS).contains(&parameters.iterations)).ok_or(DAMAGED)?;
+    let sane = parameters
+        .filter(|parameters| (1..=MAX_KEY_STORE_ITERATIONS).contains(&parameters.iterations))
+        .ok_or(DAMAGED)?;
     Ok((sane.salt.as_bytes().to_vec(), sane.iterations))
 }
 

@@ -4,6 +4,7 @@ use crate::PulsarSink;
 use crate::link::Link;
 use crate::wire::{self, AskPartitions, Command, Lookup, OpenProducer, Owner};
 use flumen_core::component::Context;
+use flumen_core::limits::MAX_PULSAR_PARTITIONS;
 use flumen_core::{Address, Error, Result};
 use futures_util::future::try_join_all;
 use std::collections::BTreeMap;
@@ -12,7 +13,6 @@ use tokio::sync::Mutex;
 
 /// As in Java.
 const MAX_REDIRECTS: usize = 20;
-const MAX_PARTITIONS: u32 = 100_000;
 const LOOKUPS_AT_ONCE: usize = 64;
 
 /// Where to connect, and the broker behind that if it is a proxy.
@@ -67,8 +67,10 @@ impl Cluster {
         wire::check(reply.error, reply.text())?;
         let topics: Vec<_> = match reply.count() {
             0 => vec![topic.clone()],
-            count @ ..=MAX_PARTITIONS => (0..count).map(|number| format!("{topic}-partition-{number}")).collect(),
-            count => return Err(Error::retry(format_args!("it has {count} partitions, over {MAX_PARTITIONS}"))),
+            count @ ..=MAX_PULSAR_PARTITIONS => {
+                (0..count).map(|number| format!("{topic}-partition-{number}")).collect()
+            }
+            count => return Err(Error::retry(format_args!("it has {count} partitions, over {MAX_PULSAR_PARTITIONS}"))),
         };
         let fresh: Vec<_> = (0..).zip(topics).skip(known).collect();
         let mut partitions = Vec::with_capacity(fresh.len());

@@ -3,14 +3,13 @@
 //! A frame is its length, the command's length, and the command. After a `Send` come a magic number, a CRC-32C of the
 //! rest, the metadata's length, the metadata and the payload. Lengths take four bytes, big-endian.
 
-use flumen_core::limits::MIB;
+use flumen_core::limits::MAX_PULSAR_REPLY_BYTES;
 use flumen_core::{Error, Result};
 use prost::Message;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 pub const PROTOCOL_VERSION: i32 = 19;
 const CHECKSUM_FOLLOWS: [u8; 2] = [0x0e, 0x01];
-const MAX_REPLY_BYTES: usize = MIB;
 const MAX_QUOTED_CHARS: usize = 500;
 
 macro_rules! messages {
@@ -140,7 +139,7 @@ impl Command {
     pub async fn read(stream: &mut (impl AsyncRead + Unpin)) -> std::io::Result<Option<Self>> {
         let invalid = || std::io::Error::new(std::io::ErrorKind::InvalidData, "its answer is not Pulsar's protocol");
         let length = stream.read_u32().await? as usize;
-        if length > MAX_REPLY_BYTES {
+        if length > MAX_PULSAR_REPLY_BYTES {
             return Err(invalid());
         }
         let mut frame = vec![0; length];

@@ -1,11 +1,12 @@
 //! Signed calls to one bucket, over a few connections.
 
 use crate::credentials::Login;
-use crate::reply::{self, Reply};
+use crate::reply::Reply;
 use crate::settings::{Headers, Settings, is_region};
 use crate::sign::{self, Signer};
 use bytes::Bytes;
 use flumen_core::component::Context;
+use flumen_core::limits::MAX_S3_REPLY_BYTES;
 use flumen_core::retry::Backoff;
 use flumen_core::{Doing, Error, Result};
 use flumen_http::client::{Connection, Origin};
@@ -106,8 +107,8 @@ impl Client {
             || Connection::new(origin.clone(), self.settings.tls.clone(), self.call_timeout, self.context.clone());
         let mut connection = idle.unwrap_or_else(new);
         let response = match call.is_once {
-            true => connection.send_once(call.step, request, self.call_timeout, reply::MAX_BYTES).await,
-            false => connection.send(call.step, request, self.call_timeout, reply::MAX_BYTES).await,
+            true => connection.send_once(call.step, request, self.call_timeout, MAX_S3_REPLY_BYTES).await,
+            false => connection.send(call.step, request, self.call_timeout, MAX_S3_REPLY_BYTES).await,
         };
         let reply = Reply::new(response?)?;
         self.idle.lock().push((origin, connection));

@@ -19,8 +19,6 @@ use flumen_core::store::ObjectStore;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub const MAX_KEY_BYTES: usize = 1024;
-
 /// Contacts nothing.
 pub fn connect(context: &Context, settings: Settings, call_timeout: Duration) -> Arc<dyn ObjectStore> {
     Arc::new(bucket::Bucket::new(client::Client::new(context.clone(), settings, call_timeout)))

@@ -2,8 +2,9 @@
 
 use crate::Settings;
 use crate::client::{Call, Client};
-use crate::reply::{self, Reply, field};
+use crate::reply::{Reply, field};
 use flumen_core::component::Context;
+use flumen_core::limits::MAX_S3_REPLY_BYTES;
 use flumen_core::settings::Secret;
 use flumen_core::{Error, Result};
 use hyper::StatusCode;
@@ -55,7 +56,7 @@ impl Reader {
         if unread.is_empty() {
             return Ok(None);
         }
-        let end = unread.end.min(unread.start + reply::MAX_BYTES as u64 / 2);
+        let end = unread.end.min(unread.start + MAX_S3_REPLY_BYTES as u64 / 2);
         let mut headers = self.0.settings.key_headers.clone();
         headers.push(("range", Secret::new(format!("bytes={}-{}", unread.start, end - 1))));
         let reply = self.0.call(Call { step: "a read", path, headers, ..Call::default() }).await?;

@@ -6,9 +6,6 @@ use hyper::{HeaderMap, Response, StatusCode};
 use roxmltree::{Document, Node};
 use std::collections::BTreeMap;
 
-/// A page of a listing has 1,000 entries, each with a key of up to 1,024 bytes.
-pub const MAX_BYTES: usize = 8 << 20;
-
 pub struct Reply {
     pub status: StatusCode,
     pub headers: HeaderMap,

@@ -1,6 +1,7 @@
 //! Hadoop's and HBase's site files, found and read as their own clients do.
 
 use flumen_core::component::Launch;
+use flumen_core::limits::MAX_HADOOP_XML_DEPTH;
 use flumen_core::{Doing, Error, Result};
 use roxmltree::{Document, Node, ParsingOptions};
 use std::collections::{BTreeMap, BTreeSet};
@@ -8,8 +9,6 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 const XINCLUDE: &str = "http://www.w3.org/2001/XInclude";
-/// Ends a circle of includes, or of `${variables}`. Hadoop has the same limit for the latter.
-const DEEPEST: usize = 20;
 
 /// The settings in `core-site.xml`, and in `hdfs-site.xml` or `hbase-site.xml`.
 #[derive(Clone, Default)]
@@ -104,7 +103,7 @@ impl Site {
 
     fn read(&mut self, file: &Path, depth: usize) -> Result<()> {
         let reading = || format!("cannot read {}", file.display());
-        if depth > DEEPEST {
+        if depth > MAX_HADOOP_XML_DEPTH {
             return Err(Error::retry("it includes itself").doing(reading()));
         }
         let text = std::fs::read_to_string(file).doing(reading)?;
@@ -156,7 +155,7 @@ impl Site {
 
     /// Fills in the innermost `${variable}` again and again, and leaves the text alone from the first unknown one.
     fn expand(&self, mut text: String) -> String {
-        for _ in 0..DEEPEST {
+        for _ in 0..MAX_HADOOP_XML_DEPTH {
             let Some(end) = text.find("${").and_then(|first| Some(first + text[first..].find('}')?)) else { break };
             let start = text[..end].rfind("${").expect("one was found above");
             let Some(value) = self.variable(&text[start + 2..end]) else { break };

@@ -1,9 +1,9 @@
 //! The source's keys.
 
-use crate::deserializer::LONGEST_LINE;
 use async_trait::async_trait;
 use flumen_core::Result;
 use flumen_core::component::{Claim, Context, Describe, Source, SourcePromise, SourceSettings, Trial};
+use flumen_core::limits::MAX_SPOOLED_LINE_BYTES;
 use flumen_core::settings::{Check, Millis, Section, Value};
 use flumen_java::{Charset, Pattern};
 use std::num::NonZeroU64;
@@ -87,7 +87,7 @@ impl Check for Spooldir {
         if self.suffix.contains(['/', '\0']) {
             section.error("fileSuffix", "must be able to end a file's name", "leave out the slash");
         }
-        if self.line_limit() > Some(LONGEST_LINE) {
+        if self.line_limit() > Some(MAX_SPOOLED_LINE_BYTES) {
             let key = if section.is_set("bufferMaxLineLength") { "bufferMaxLineLength" } else { LINE_LIMIT_KEY };
             section.warn(key, "is past 16 MiB, where a line is split in any case", "");
         }

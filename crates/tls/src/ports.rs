@@ -3,6 +3,7 @@
 use crate::{IpFilter, ServerTls};
 use flumen_core::component::{Context, Stop, until};
 use flumen_core::env::{Listener, Stream};
+use flumen_core::limits::MAX_CONNECTIONS;
 use flumen_core::retry::Backoff;
 use flumen_core::stats::{EVENT_READ_FAIL, GENERIC_PROCESSING_FAIL, Metric, OPEN_CONNECTIONS, Stats};
 use flumen_core::{Doing, Result};
@@ -14,7 +15,6 @@ use std::time::Duration;
 use tokio::io::AsyncWriteExt;
 use tokio::task::JoinSet;
 
-const MAX_CONNECTIONS: usize = 10_000;
 const LINGER: Duration = Duration::from_secs(1);
 /// By `ipFilter`, or because too many are open.
 const CONNECTION_REFUSED: Metric = Metric("ConnectionRefusedCount");

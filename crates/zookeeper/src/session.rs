@@ -3,7 +3,7 @@
 use crate::Credentials;
 use bytes::{Buf, BufMut, Bytes};
 use flumen_core::env::Stream;
-use flumen_core::limits::MIB;
+use flumen_core::limits::MAX_ZOOKEEPER_REPLY_BYTES;
 use flumen_core::{Address, Doing, Env, Error, Result};
 use flumen_kerberos::SaslClient;
 use std::time::Duration;
@@ -144,7 +144,7 @@ async fn receive(stream: &mut BufReader<Box<dyn Stream>>) -> Result<Bytes> {
         return Err(Error::retry("it closed the connection"));
     }
     let length = stream.read_u32().await? as usize;
-    if !(16..=4 * MIB).contains(&length) {
+    if !(16..=MAX_ZOOKEEPER_REPLY_BYTES).contains(&length) {
         return Err(Error::retry("it does not speak ZooKeeper's protocol"));
     }
     let mut reply = vec![0; length];

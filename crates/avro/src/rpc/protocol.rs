@@ -3,13 +3,9 @@
 use super::binary::{Reader, malformed};
 use super::handshake::Hash;
 use super::{APPEND, APPEND_BATCH};
-use flumen_core::limits::KIB;
+use flumen_core::limits::{MAX_AVRO_PROTOCOL_BYTES, MAX_AVRO_PROTOCOL_TYPES};
 use serde_json::Value;
 use std::io;
-
-const MAX_TEXT_BYTES: usize = 256 * KIB;
-/// How many types a message may have once names are replaced. It also ends a type that contains itself.
-const MAX_TYPES: usize = 200;
 
 /// A protocol as a server presents it.
 pub struct Dialect {
@@ -88,7 +84,7 @@ impl Protocol {
 
     pub fn resolve(text: &[u8]) -> Self {
         let json = match text.len() {
-            ..=MAX_TEXT_BYTES => serde_json::from_slice::<Value>(text).map_err(|_| "it is not JSON"),
+            ..=MAX_AVRO_PROTOCOL_BYTES => serde_json::from_slice::<Value>(text).map_err(|_| "it is not JSON"),
             _ => Err("it is too long"),
         };
         let layout = |message, parameter, is_batch| {
@@ -146,7 +142,7 @@ struct Compiler<'a> {
 impl Compiler<'_> {
     fn compile(&mut self, schema: &Value) -> Result<Type, &'static str> {
         self.types += 1;
-        if self.types > MAX_TYPES {
+        if self.types > MAX_AVRO_PROTOCOL_TYPES {
             return Err("its types are too many, or contain themselves");
         }
         if let Some(branches) = schema.as_array() {

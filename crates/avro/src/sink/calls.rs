@@ -8,11 +8,12 @@ use crate::rpc::pack::{self, Deflater};
 use crate::rpc::protocol::{FLUME_1, Protocol};
 use crate::rpc::{self, APPEND_BATCH, Answer, PING, events};
 use crate::sender::{Peer, Slice};
-use crate::{HEAVY_BYTES, MAX_REPLY_BYTES, hinting, invalid, stray_reply, work};
+use crate::{HEAVY_BYTES, hinting, invalid, stray_reply, work};
 use async_trait::async_trait;
 use flumen_core::Env;
 use flumen_core::budget::Budget;
 use flumen_core::env::Stream;
+use flumen_core::limits::MAX_RPC_REPLY_BYTES;
 use std::io;
 use std::time::Duration;
 
@@ -83,7 +84,7 @@ impl Caller {
         let request;
         (request, self.zlib) = work(&self.env, is_heavy, encode).await;
         input::send(&mut self.output, &request[..]).await?;
-        match pack::read(&mut self.input, MAX_REPLY_BYTES).await? {
+        match pack::read(&mut self.input, MAX_RPC_REPLY_BYTES).await? {
             (answered, reply) if answered == serial => Ok(reply.bytes),
             _ => Err(stray_reply()),
         }

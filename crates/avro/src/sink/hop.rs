@@ -7,7 +7,7 @@ use crate::{HEAVY_BYTES, invalid, work};
 use flumen_core::batch::Codec;
 use flumen_core::component::{Checkpoint, Context, Delivery};
 use flumen_core::env::{self, Task};
-use flumen_core::limits::MIB;
+use flumen_core::limits::{MAX_RPC_REPLY_BYTES, MIB};
 use flumen_core::marks::Asking;
 use flumen_core::stats::{Neighbour, Peer, Stats, Wait};
 use flumen_core::watch::Watch;
@@ -23,7 +23,6 @@ use tokio::time::timeout;
 const PACKERS: usize = 4;
 /// Without a codec, packing is only a checksum, which costs less than a change of threads.
 const HEAVY_UNCOMPRESSED_BYTES: usize = MIB;
-const MAX_ANSWER_BYTES: usize = MIB;
 
 pub struct Hop {
     queue: mpsc::UnboundedSender<Delivery>,
@@ -208,7 +207,7 @@ async fn listen(
     Context { env, stats, .. }: &Context,
 ) -> io::Result<(u64, String)> {
     loop {
-        match Message::read(&mut input, MAX_ANSWER_BYTES, env).await? {
+        match Message::read(&mut input, MAX_RPC_REPLY_BYTES, env).await? {
             Message::Control(Control::Ack(number)) => {
                 if number >= flight.lock().sent {
                     return Err(invalid("it acknowledged a batch that was not sent"));

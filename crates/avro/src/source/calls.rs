@@ -8,14 +8,11 @@ use crate::rpc::protocol::{FLUME_1, Protocol};
 use crate::rpc::{self, APPEND, APPEND_BATCH, Answer, PING, events};
 use crate::server::{Offered, Server};
 use crate::work;
-use flumen_core::limits::MAX_BATCH_BYTES;
+use flumen_core::limits::{MAX_BATCH_BYTES, MAX_OPEN_CALLS};
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use tokio::sync::mpsc;
-
-/// The calls of one connection that may wait for their reply. Further ones are not read until then.
-const MAX_OPEN_CALLS: usize = 64;
 
 struct Reply {
     serial: u32,

@@ -8,6 +8,7 @@ use crate::rpc::pack::{self, Deflater};
 use crate::server::Server;
 use crate::{invalid, rpc};
 use flumen_core::component::{Offer, Receipt, Stop, until};
+use flumen_core::limits::MAX_OPEN_BATCHES;
 use flumen_core::stats::{APPEND_BATCH_ACCEPTED, APPEND_BATCH_RECEIVED, CHANNEL_WRITE_FAIL, Neighbour};
 use flumen_core::{ErrorKind, Events};
 use futures_util::stream::FuturesUnordered;
@@ -18,8 +19,6 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
-/// The batches of one connection that may be unacknowledged.
-const MAX_OPEN_BATCHES: u64 = 1024;
 /// Credit is renewed in steps, not with each acknowledgement.
 const CREDIT_STEP: u64 = MAX_OPEN_BATCHES / 8;
 

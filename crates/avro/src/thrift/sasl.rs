@@ -3,14 +3,12 @@
 use crate::input::{self, Frame, Input, Output};
 use crate::{invalid, printable};
 use flumen_core::Env;
-use flumen_core::limits::KIB;
+use flumen_core::limits::MAX_SASL_TOKEN_BYTES;
 use flumen_core::settings::{Section, Value};
 use flumen_kerberos::{Keytab, Login, Principal, SaslClient, SaslServer};
 use std::io;
 
 const MECHANISM: &[u8] = b"GSSAPI";
-/// Twice what Active Directory allows a ticket.
-const MAX_TOKEN_BYTES: usize = 128 * KIB;
 
 const START: u8 = 1;
 const GO_ON: u8 = 2;
@@ -50,7 +48,7 @@ async fn receive(input: &mut Input) -> io::Result<(u8, Vec<u8>)> {
     if !(START..=COMPLETE).contains(&status) {
         return Err(invalid("it does not log in, and this end has kerberos = true"));
     }
-    let token = super::read_frame(input, MAX_TOKEN_BYTES).await?.bytes;
+    let token = super::read_frame(input, MAX_SASL_TOKEN_BYTES).await?.bytes;
     match status {
         BAD | ERROR => Err(invalid(format_args!("it refused the login: {}", printable(&token)))),
         _ => Ok((status, token)),

@@ -5,10 +5,11 @@ use super::{LENGTH_BYTES, Protocol, encode, read_frame, read_reply};
 use crate::input::{self, Input, Output};
 use crate::rpc::Answer;
 use crate::sender::{self, Address, Choice, CommonKeys, Dialer, Link, Peer, Sender, Slice};
-use crate::{HEAVY_BYTES, MAX_REPLY_BYTES, hinting, work};
+use crate::{HEAVY_BYTES, hinting, work};
 use async_trait::async_trait;
 use flumen_core::budget::Budget;
 use flumen_core::component::{Context, Describe, Notebook, Sink, SinkPromise, SinkSettings, Trial};
+use flumen_core::limits::{MAX_RPC_REPLY_BYTES, MAX_THRIFT_SINK_FRAME_BYTES};
 use flumen_core::settings::{Check, Section, Setting, Spec};
 use flumen_core::{Env, Result, settings};
 use flumen_kerberos::{Keytab, Login, Principal};
@@ -16,9 +17,6 @@ use flumen_tls::ClientTls;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
-
-/// Java's Thrift library hangs up on a longer one.
-const MAX_FRAME_BYTES: usize = 16_384_000;
 
 settings! {
     /// Sends events to a thrift source, of flumen or of Flume.
@@ -134,17 +132,17 @@ struct Caller {
 #[async_trait]
 impl Peer for Caller {
     async fn append(&mut self, call: Vec<Slice>, bytes: usize) -> io::Result<Option<Answer>> {
-        if bytes > MAX_FRAME_BYTES {
+        if bytes > MAX_THRIFT_SINK_FRAME_BYTES {
             return Ok(None);
         }
         self.sequence = self.sequence.wrapping_add(1);
         let (protocol, sequence) = (self.protocol, self.sequence);
         let request = work(&self.env, bytes > HEAVY_BYTES, move || encode(protocol, sequence, &call, bytes)).await;
-        if request.len() > LENGTH_BYTES + MAX_FRAME_BYTES {
+        if request.len() > LENGTH_BYTES + MAX_THRIFT_SINK_FRAME_BYTES {
             return Ok(None);
         }
         input::send(&mut self.output, &request[..]).await?;
-        read_reply(&read_frame(&mut self.input, MAX_REPLY_BYTES).await?.bytes, sequence).map(Some)
+        read_reply(&read_frame(&mut self.input, MAX_RPC_REPLY_BYTES).await?.bytes, sequence).map(Some)
     }
 
     fn input(&mut self) -> &mut Input {

@@ -1,11 +1,10 @@
 //! Thrift's compact and binary protocols.
 
 use crate::{invalid, varint};
+use flumen_core::limits::MAX_THRIFT_DEPTH;
 use flumen_core::settings::{IfWrong, Section, Value};
 use std::io;
 
-/// Thrift's own limit on values within values.
-const MAX_DEPTH: usize = 64;
 const COMPACT_MARK: u8 = 0x82;
 const BINARY_MARK: u8 = 0x80;
 const VERSION: u8 = 1;
@@ -195,7 +194,7 @@ impl<'a> Reader<'a> {
 
     fn skip(&mut self, of_type: Type, depth: usize) -> io::Result<()> {
         let len = match of_type {
-            _ if depth > MAX_DEPTH => return Err(malformed()),
+            _ if depth > MAX_THRIFT_DEPTH => return Err(malformed()),
             Type::I16 | Type::I32 | Type::I64 if self.is_compact() => return self.varint().map(drop),
             Type::Bool | Type::Byte => 1,
             Type::I16 => 2,

@@ -2,7 +2,7 @@
 
 use super::Filter;
 use flumen_core::component::Launch;
-use flumen_core::limits::MIB;
+use flumen_core::limits::MAX_FILTER_OUTPUT_BYTES;
 use flumen_core::settings::{Check, Secret};
 use flumen_core::{Doing, Error, Result, settings};
 use flumen_java::Charset;
@@ -12,7 +12,6 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
-const LONGEST_OUTPUT: usize = MIB;
 
 settings! {
     /// Runs a command with the key as its last argument, and gives the first line of its output.
@@ -47,13 +46,13 @@ fn output_of(command: &mut Command) -> Result<Vec<u8>> {
     let (stdout, (sender, receiver)) = (child.stdout.take().expect("it is piped"), mpsc::channel());
     std::thread::spawn(move || {
         let mut output = Vec::new();
-        sender.send(stdout.take(LONGEST_OUTPUT as u64 + 1).read_to_end(&mut output).map(|_| output))
+        sender.send(stdout.take(MAX_FILTER_OUTPUT_BYTES as u64 + 1).read_to_end(&mut output).map(|_| output))
     });
     let (deadline, mut output) = (Instant::now() + TIME_LIMIT, None);
     let fault = loop {
         output = output.or(receiver.try_recv().ok().transpose()?);
         match (child.try_wait()?, &mut output) {
-            (_, Some(output)) if output.len() > LONGEST_OUTPUT => break "it wrote more than 1 MiB".into(),
+            (_, Some(output)) if output.len() > MAX_FILTER_OUTPUT_BYTES => break "it wrote more than 1 MiB".into(),
             (Some(status), _) if !status.success() => break format!("{status}; run it by hand to see why"),
             (Some(_), Some(output)) => return Ok(std::mem::take(output)),
             _ if Instant::now() >= deadline => break "it has not finished after a minute".into(),

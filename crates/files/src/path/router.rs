@@ -4,6 +4,7 @@ use super::{Calendar, Selection, Template, TimeFolder, TimeFolders, Unit};
 use crate::store::Location;
 use flumen_core::Batch;
 use flumen_core::component::SetAside;
+use flumen_core::limits::{MAX_FILE_NAME_BYTES, MAX_PATH_BYTES, MAX_PATH_DEPTH, MAX_S3_KEY_BYTES};
 use flumen_formats::avro::Schema;
 use foldhash::HashMap;
 use std::collections::{BTreeMap, VecDeque};
@@ -44,13 +45,6 @@ impl Share {
 const TIMESTAMP: &str = "timestamp";
 const NO_TIMESTAMP: &str = "the path has time escapes, and the event has no timestamp header";
 const BAD_TIMESTAMP: &str = "the timestamp header is not a time in milliseconds";
-
-/// The longest name in a folder, on Linux and by default in HDFS.
-const MAX_NAME_BYTES: usize = 255;
-/// Within Linux's 4,096 bytes and HDFS's 8,000 characters.
-const MAX_PATH_BYTES: usize = 4000;
-/// Within HDFS's 1,000.
-const MAX_DEPTH: usize = 900;
 
 impl Router {
     /// Events that can have no path are rejected.
@@ -95,11 +89,13 @@ impl Router {
             Err("the path holds .., which could leave its folder")
         } else if path.contains(char::is_control) {
             Err("the path holds a control character")
-        } else if file.len() + self.name_bytes > MAX_NAME_BYTES || folders().any(|name| name.len() > MAX_NAME_BYTES) {
+        } else if file.len() + self.name_bytes > MAX_FILE_NAME_BYTES
+            || folders().any(|name| name.len() > MAX_FILE_NAME_BYTES)
+        {
             Err("a name in the path is longer than 255 bytes")
-        } else if path.len() + self.name_bytes > MAX_PATH_BYTES || folders().count() > MAX_DEPTH {
+        } else if path.len() + self.name_bytes > MAX_PATH_BYTES || folders().count() > MAX_PATH_DEPTH {
             Err("the path is too long")
-        } else if on_s3 && path.len() + self.name_bytes > flumen_s3::MAX_KEY_BYTES {
+        } else if on_s3 && path.len() + self.name_bytes > MAX_S3_KEY_BYTES {
             Err("the path is too long for S3")
         } else if on_s3 && path.contains(['\u{fffe}', '\u{ffff}']) {
             Err("the path holds a character that S3 cannot list")

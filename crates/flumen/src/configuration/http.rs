@@ -1,7 +1,7 @@
 //! Fetches a configuration over HTTP or HTTPS.
 
-use super::place::LONGEST_FILE;
 use base64::Engine;
+use flumen_core::limits::MAX_CONFIGURATION_BYTES;
 use flumen_core::settings::Secret;
 use flumen_core::{Env, Error, Result};
 use hyper::body::{Body, Incoming};
@@ -77,7 +77,7 @@ async fn request(url: &Uri, login: Option<&Login>) -> Result<Response<Incoming>>
 
 async fn body_of(mut body: Incoming) -> Result<Vec<u8>> {
     let mut text = Vec::new();
-    while text.len() <= LONGEST_FILE
+    while text.len() <= MAX_CONFIGURATION_BYTES
         && let Some(frame) = std::future::poll_fn(|context| Pin::new(&mut body).poll_frame(context)).await
     {
         text.extend(frame.map_err(Error::retry)?.into_data().unwrap_or_default());

@@ -2,7 +2,7 @@
 
 use super::http::{self, Login};
 use super::zookeeper::Node;
-use flumen_core::limits::MIB;
+use flumen_core::limits::MAX_CONFIGURATION_BYTES;
 use flumen_core::{Doing, Error, Result};
 use hyper::Uri;
 use std::collections::BTreeMap;
@@ -11,8 +11,6 @@ use std::fmt::{self, Display};
 use std::io::Read;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Component, Path, PathBuf};
-
-pub const LONGEST_FILE: usize = 4 * MIB;
 
 pub enum Place {
     File(PathBuf),
@@ -58,7 +56,7 @@ impl Place {
             Self::ZooKeeper(node) => node.read(),
         };
         let within_limit = |text: Vec<u8>| match text.len() {
-            ..=LONGEST_FILE => Ok(text),
+            ..=MAX_CONFIGURATION_BYTES => Ok(text),
             _ => Err(Error::retry("a configuration may have at most 4 MiB")),
         };
         text.and_then(within_limit).doing(|| format!("cannot read {self}"))
@@ -98,7 +96,7 @@ impl Display for Place {
 
 fn start_of(path: &Path) -> Result<Vec<u8>> {
     let mut text = Vec::new();
-    std::fs::File::open(path)?.take(LONGEST_FILE as u64 + 1).read_to_end(&mut text)?;
+    std::fs::File::open(path)?.take(MAX_CONFIGURATION_BYTES as u64 + 1).read_to_end(&mut text)?;
     Ok(text)
 }
 

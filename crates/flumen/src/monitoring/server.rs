@@ -2,6 +2,7 @@
 
 use super::TARGET;
 use flumen_core::env::{Listener, Stream, Task, spawn};
+use flumen_core::limits::{MAX_MONITORING_CONNECTIONS, MAX_MONITORING_HEAD_BYTES};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Bytes, Incoming};
@@ -16,8 +17,6 @@ use std::time::Duration;
 
 /// For a request and its response together. A connection serves one request.
 const EXCHANGE_TIMEOUT: Duration = Duration::from_secs(10);
-const MOST_CONNECTIONS: usize = 64;
-const LONGEST_HEAD: usize = 16 << 10;
 /// The page runs only its own files, and the browser refuses to turn any text into markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
@@ -52,7 +51,7 @@ where
             Ok((stream, _)) => {
                 connections.retain(|(connection, _)| !connection.is_finished());
                 // The oldest gives way, so that silent clients cannot keep out one that asks.
-                if connections.len() >= MOST_CONNECTIONS {
+                if connections.len() >= MAX_MONITORING_CONNECTIONS {
                     connections.remove(connections.iter().position(|(_, lasts)| !lasts.load(Relaxed)).unwrap_or(0));
                 }
                 let lasts = Arc::<AtomicBool>::default();
@@ -80,7 +79,7 @@ where
         }
     });
     let mut server = hyper::server::conn::http1::Builder::new();
-    server.keep_alive(false).half_close(true).max_buf_size(LONGEST_HEAD);
+    server.keep_alive(false).half_close(true).max_buf_size(MAX_MONITORING_HEAD_BYTES);
     let mut connection = std::pin::pin!(server.serve_connection(TokioIo::new(stream), service));
     let end = match tokio::time::timeout(EXCHANGE_TIMEOUT, &mut connection).await {
         Ok(end) => end,

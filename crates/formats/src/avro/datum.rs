@@ -1,11 +1,10 @@
 //! Walks over datums in Avro's binary encoding, to see where they end and whether they fit their schema.
 
 use super::schema::Type;
+use flumen_core::limits::MAX_AVRO_DEPTH;
 use serde::de::DeserializeOwned;
 use std::num::NonZeroI64;
 
-/// Types within types. Only a record that holds itself can go deeper than its schema's JSON may.
-const MAX_DEPTH: usize = 512;
 /// Nulls take no bytes, so a few bytes can claim any number of them.
 const STEPS_PER_BYTE: usize = 64;
 
@@ -33,7 +32,7 @@ struct Walk<'a> {
 
 impl Walk<'_> {
     fn value(&mut self, index: usize, depth: usize) -> Option<()> {
-        self.steps_left = self.steps_left.checked_sub(1).filter(|_| depth < MAX_DEPTH)?;
+        self.steps_left = self.steps_left.checked_sub(1).filter(|_| depth < MAX_AVRO_DEPTH)?;
         match &self.types[index] {
             Type::Fixed(length) => self.skip(*length),
             Type::Int => self.number::<i32>().map(drop),

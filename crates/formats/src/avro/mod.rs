@@ -5,7 +5,7 @@ mod read;
 mod schema;
 
 pub use read::{Header, MAX_BLOCK_BYTES, take_long};
-pub use schema::{MAX_SCHEMA_BYTES, Schema};
+pub use schema::Schema;
 
 use crate::SyncMarker;
 use crate::codec::raw::{self, Wrapper};

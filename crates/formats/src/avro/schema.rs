@@ -1,12 +1,10 @@
 //! A user's Avro schema. Whatever Java's reader would refuse in a file's header is refused here.
 
-use flumen_core::limits::MIB;
+use flumen_core::limits::MAX_SCHEMA_BYTES;
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
-
-pub const MAX_SCHEMA_BYTES: usize = MIB;
 
 /// Clones share it. Two are equal unless they differ in more than blanks, comments and the order of keys.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -3,9 +3,9 @@
 use super::{Format, ROW_KEY, Serializer};
 use crate::encoder::{Draft, Reason};
 use crate::row_key::{Piece, RowKey};
+use flumen_core::limits::MAX_ROW_KEY_BYTES;
 use flumen_core::settings;
 use flumen_core::settings::{Check, Section, Settings};
-use flumen_hbase_client::MAX_KEY_BYTES;
 
 settings! {
     /// With `serializer = simple`: the body in one column, and a count of the events in another.
@@ -27,7 +27,7 @@ settings! {
 
 impl Check for Simple {
     fn check(&self, section: &mut Section) {
-        if self.counter_row.len() > MAX_KEY_BYTES {
+        if self.counter_row.len() > MAX_ROW_KEY_BYTES {
             section.error("serializer.incrementRow", "is longer than a row's key may be", "");
         }
     }

@@ -4,17 +4,13 @@ use super::HttpSink;
 use crate::client::{Connection, Url};
 use bytes::Bytes;
 use flumen_core::component::Context;
-use flumen_core::limits::MIB;
+use flumen_core::limits::{MAX_HTTP_REDIRECTS, MAX_HTTP_REPLY_BYTES};
 use flumen_core::settings::{Section, Setting, Spec};
 use flumen_core::{Error, Result};
 use flumen_tls::ClientTls;
 use hyper::header::{ACCEPT, CONTENT_TYPE, LOCATION};
 use hyper::{Request, StatusCode};
 use std::fmt;
-
-/// A longer reply is not worth reading in order to keep the connection.
-const MAX_REPLY_BYTES: usize = MIB;
-const MAX_REDIRECTS: usize = 5;
 
 #[derive(Clone, Debug)]
 pub struct Endpoint {
@@ -84,10 +80,10 @@ impl Client {
     pub async fn post(&mut self, body: &[u8]) -> Result<Reply> {
         let HttpSink { endpoint, content_type, accept, request_timeout, .. } = &self.settings;
         let (body, Url { origin, mut target }) = (Bytes::copy_from_slice(body), endpoint.url.clone());
-        for _ in 0..=MAX_REDIRECTS {
+        for _ in 0..=MAX_HTTP_REDIRECTS {
             let request = Request::post(target).header(CONTENT_TYPE, &content_type.0).header(ACCEPT, &accept.0);
             let request = request.body(body.clone()).map_err(Error::retry)?;
-            let response = self.connection.send("a POST", &request, request_timeout.0, MAX_REPLY_BYTES).await?;
+            let response = self.connection.send("a POST", &request, request_timeout.0, MAX_HTTP_REPLY_BYTES).await?;
             let location = response.headers().get(LOCATION).and_then(|value| value.to_str().ok()).map(String::from);
             let reply = Reply { status: response.status(), location };
             let location = reply.location.as_deref().filter(|_| matches!(reply.status.as_u16(), 301 | 302 | 307 | 308));
@@ -98,6 +94,6 @@ impl Client {
             let Some(next) = next else { return Ok(reply) };
             target = next;
         }
-        Err(Error::retry(format_args!("it redirects more than {MAX_REDIRECTS} times")))
+        Err(Error::retry(format_args!("it redirects more than {MAX_HTTP_REDIRECTS} times")))
     }
 }

@@ -7,12 +7,11 @@ use super::handler::{Refusal, at_most, push_body};
 use super::text::mark_bytes;
 use flumen_core::Batch;
 use flumen_core::batch::EventHeaders;
-use flumen_core::limits::{MAX_BATCH_BYTES, MAX_HEADERS};
+use flumen_core::limits::{MAX_BATCH_BYTES, MAX_HEADERS, MAX_HTTP_JSON_DEPTH};
 use memchr::{memchr2, memmem};
 use std::borrow::Cow;
 use std::ops::Range;
 
-const MAX_DEPTH: usize = 255;
 /// Keeps a browser from running the text as a script.
 const GUARD: &[u8] = b")]}'\n";
 
@@ -214,7 +213,7 @@ impl Parser {
     }
 
     fn skip(&mut self, depth: usize) -> Result<()> {
-        if depth > MAX_DEPTH {
+        if depth > MAX_HTTP_JSON_DEPTH {
             Err(self.wrong("less nesting"))
         } else if self.eat_token(b'{')? {
             self.members(|parser, _| parser.skip(depth + 1))

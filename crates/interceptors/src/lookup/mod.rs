@@ -5,7 +5,7 @@ use crate::input::{Input, Reader};
 use encoding_rs::Encoding;
 use flumen_core::component::{Context, Describe, Interceptor, InterceptorSettings, Parts, Rejects, Traits};
 use flumen_core::env::{Disk, FileKind, Metadata};
-use flumen_core::limits::MIB;
+use flumen_core::limits::MAX_LOOKUP_BYTES;
 use flumen_core::settings::{Check, Prefixed, Seconds, Section, Value};
 use flumen_core::{Batch, Doing, Env, Error, Result, settings};
 use flumen_fields::JsonPath;
@@ -37,7 +37,6 @@ settings! {
     }
 }
 
-const MAX_FILE_BYTES: u64 = 128 * MIB as u64;
 /// A file that changed more recently than this may be half written.
 const SETTLING_MS: u64 = 1000;
 
@@ -56,7 +55,7 @@ impl Lookup {
     fn load(&self, disk: &dyn Disk) -> Result<(Metadata, Table)> {
         let read = || {
             let metadata = disk.metadata(&self.file)?;
-            if metadata.kind != FileKind::File || metadata.len > MAX_FILE_BYTES {
+            if metadata.kind != FileKind::File || metadata.len > MAX_LOOKUP_BYTES {
                 return Err(Error::retry("it must be a file of 128 MiB at most"));
             }
             let titles: Vec<_> =

@@ -4,6 +4,7 @@ use super::automaton::{Automaton, LentCache};
 use super::backtrack::{Backtracker, UNSET};
 use super::program::Program;
 use super::text::char_at;
+use flumen_core::limits::MAX_PATTERN_STEPS;
 use regex_automata::Input;
 use regex_automata::util::primitives::NonMaxUsize;
 use std::ops::Range;
@@ -11,7 +12,7 @@ use std::ops::Range;
 /// What the backtracker may spend on a text: so many steps, and so many more for each byte. First it gets about what
 /// the automaton would cost. It gets the rest only if the automaton cannot take over.
 const FIRST_STEPS: (usize, usize) = (200, 4);
-const ALL_STEPS: (usize, usize) = (10_000_000, 32);
+const ALL_STEPS: (usize, usize) = (MAX_PATTERN_STEPS, 32);
 
 /// The search of one text was given up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,12 +2,10 @@
 
 use super::class::{LINE_ENDS, all_but, of_chars};
 use super::tree::{Anchor, Case, Count, Node, Tree, UNBOUNDED};
+use flumen_core::limits::MAX_PATTERN_DEPTH;
 use std::collections::BTreeMap;
 
 pub type Parsed<T> = Result<T, String>;
-
-/// Every walk over the tree recurses.
-const MAX_DEPTH: usize = 100;
 
 pub fn parse(source: &str) -> Parsed<Tree> {
     let (flags, names) = Default::default();
@@ -109,8 +107,8 @@ impl Parser {
     }
 
     pub fn nested<T>(&mut self, inside: impl FnOnce(&mut Self) -> Parsed<T>) -> Parsed<T> {
-        if self.depth == MAX_DEPTH {
-            return Err(format!("brackets are nested more than {MAX_DEPTH} deep"));
+        if self.depth == MAX_PATTERN_DEPTH {
+            return Err(format!("brackets are nested more than {MAX_PATTERN_DEPTH} deep"));
         }
         self.depth += 1;
         inside(self).inspect(|_| self.depth -= 1)

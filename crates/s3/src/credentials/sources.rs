@@ -2,11 +2,12 @@
 
 use super::chain::{Provider, Role, Service};
 use super::{Credentials, first_of};
-use crate::reply::{self, Fields, Reply, field};
+use crate::reply::{Fields, Reply, field};
 use crate::sign::{self, Signer};
 use bytes::Bytes;
 use flumen_core::component::Context;
 use flumen_core::env::Open;
+use flumen_core::limits::MAX_S3_REPLY_BYTES;
 use flumen_core::{Doing, Error, Result};
 use flumen_http::client::Connection;
 use hyper::{Method, Request};
@@ -79,7 +80,7 @@ impl Service {
     async fn send(&self, context: &Context, request: &Request<Bytes>) -> Result<Reply> {
         let mut connection =
             Connection::new(self.url.origin.clone(), self.tls.clone(), CONNECT_TIMEOUT, context.clone());
-        Reply::new(connection.send("credentials", request, CALL_TIMEOUT, reply::MAX_BYTES).await?)
+        Reply::new(connection.send("credentials", request, CALL_TIMEOUT, MAX_S3_REPLY_BYTES).await?)
     }
 }
 

@@ -4,8 +4,8 @@ use super::{Block, Piece, bad};
 use crate::settings::SchemaType;
 use flumen_core::Batch;
 use flumen_core::batch::{Headers, Span};
-use flumen_core::limits::{BATCH_TARGET_BYTES, KIB};
-use flumen_formats::avro::{Header, MAX_SCHEMA_BYTES};
+use flumen_core::limits::{BATCH_TARGET_BYTES, KIB, MAX_SCHEMA_BYTES};
+use flumen_formats::avro::Header;
 use flumen_taildir::Content;
 use std::io;
 

@@ -5,14 +5,12 @@ use crate::LINES_SPLIT;
 use crate::settings::{OnBadBytes, Spooldir};
 use flumen_core::Batch;
 use flumen_core::batch::Edit;
-use flumen_core::limits::{BATCH_TARGET_BYTES, MIB};
+use flumen_core::limits::{BATCH_TARGET_BYTES, MAX_SPOOLED_LINE_BYTES, MIB};
 use flumen_core::stats::Stats;
 use flumen_java::Charset;
 use std::cell::Cell;
 use std::io;
 
-/// In bytes of the file. Converted, it still fits in an event.
-pub const LONGEST_LINE: usize = 16 * MIB;
 /// `true` on each piece of a split line but the last.
 pub const CONTINUES_HEADER: &str = "line.continues";
 /// So many bytes past a cut show that it splits no character, and leaves no empty line.
@@ -79,7 +77,7 @@ impl Lines {
             return Some(charset.whole_lines(bytes)).filter(|&len| len > 0);
         }
         // The block has grown for the sake of one line, which must not become more events than a batch may have.
-        let longest = LONGEST_LINE.min(self.limit.saturating_mul(2 * MIB));
+        let longest = MAX_SPOOLED_LINE_BYTES.min(self.limit.saturating_mul(2 * MIB));
         match charset.line_end(&bytes[..bytes.len().min(longest + LOOK_AHEAD)]) {
             Some(ending) => Some(ending.end),
             None if bytes.len() >= longest + LOOK_AHEAD => Some(charset.split_point(bytes, longest)),

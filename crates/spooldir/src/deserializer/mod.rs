@@ -7,7 +7,7 @@ mod avro;
 mod blob;
 mod line;
 
-pub use line::{CONTINUES_HEADER, LONGEST_LINE};
+pub use line::CONTINUES_HEADER;
 
 use crate::positions::Part;
 use crate::settings::{Kind, Spooldir};
