@@ -7,12 +7,13 @@ pub use sinks::logger::EVENT_LOG_MODULE;
 
 use flumen_core::component::{Catalog, Type};
 
-/// Every type that a configuration may name.
+/// Every type that a configuration may name. One behind a feature is also in `flumen-config`'s list of optional types.
 pub fn catalog() -> Catalog {
     Catalog {
         sources: [
             Type::source::<flumen_avro::AvroSource>(),
             Type::source::<flumen_http::HttpSource>(),
+            #[cfg(feature = "kafka")]
             Type::source::<flumen_kafka::KafkaSource>(),
             Type::source::<sources::seq::Seq>(),
             Type::source::<flumen_spooldir::Spooldir>(),
@@ -31,22 +32,30 @@ pub fn catalog() -> Catalog {
             .collect(),
         channels: vec![
             Type::channel::<flumen_channels::FileChannel>(),
+            #[cfg(feature = "kafka")]
             Type::channel::<flumen_kafka::KafkaChannel>(),
             Type::channel::<flumen_channels::MemoryChannel>(),
             flumen_channels::spillable_type(),
         ],
         sinks: vec![
             Type::sink::<flumen_avro::AvroSink>(),
+            #[cfg(feature = "elasticsearch")]
             Type::sink::<flumen_elasticsearch::ElasticsearchSink>(),
             Type::sink::<flumen_files::FileRoll>(),
+            #[cfg(feature = "hbase")]
             Type::sink::<flumen_hbase::HBaseSink>(),
+            #[cfg(feature = "hbase")]
             Type::sink::<flumen_hbase::HBase2Sink>(),
+            #[cfg(feature = "hbase")]
             Type::sink::<flumen_hbase::AsyncHBaseSink>(),
+            #[cfg(feature = "hdfs")]
             Type::sink::<flumen_files::HdfsSink>(),
             Type::sink::<flumen_http::HttpSink>(),
+            #[cfg(feature = "kafka")]
             Type::sink::<flumen_kafka::KafkaSink>(),
             Type::sink::<sinks::logger::Logger>(),
             Type::sink::<sinks::null::Null>(),
+            #[cfg(feature = "pulsar")]
             Type::sink::<flumen_pulsar::PulsarSink>(),
             Type::sink::<flumen_avro::ThriftSink>(),
         ],

@@ -1,4 +1,5 @@
-//! The components of Flume that flumen does not have, and the nearest way to do each one's job.
+//! The components of Flume that flumen does not have, and the nearest way to do each one's job. Also those that
+//! only the slim build lacks.
 
 pub struct Lacking {
     kind: &'static str,
@@ -54,6 +55,25 @@ const ALL: &[Lacking] = &[
 pub fn find(kind: &str, value: &str) -> Option<&'static Lacking> {
     let name = value.strip_prefix("org.apache.flume.").and_then(|class| class.rsplit('.').next()).unwrap_or(value);
     ALL.iter().find(|it| it.kind == kind && it.names.iter().any(|known| known.eq_ignore_ascii_case(name)))
+}
+
+/// The types that a build may leave out: the kind, the Cargo feature, and the names.
+const OPTIONAL: &[(&str, &str, &[&str])] = &[
+    ("source", "kafka", &["org.apache.flume.source.kafka.KafkaSource"]),
+    ("channel", "kafka", &["org.apache.flume.channel.kafka.KafkaChannel"]),
+    ("sink", "elasticsearch", &["elasticsearch", "org.apache.flume.sink.elasticsearch.ElasticSearchSink"]),
+    ("sink", "hbase", &["hbase", "org.apache.flume.sink.hbase.HBaseSink"]),
+    ("sink", "hbase", &["hbase2", "org.apache.flume.sink.hbase2.HBase2Sink"]),
+    ("sink", "hbase", &["asynchbase", "org.apache.flume.sink.hbase.AsyncHBaseSink"]),
+    ("sink", "hdfs", &["hdfs", "org.apache.flume.sink.hdfs.HDFSEventSink"]),
+    ("sink", "kafka", &["org.apache.flume.sink.kafka.KafkaSink"]),
+    ("sink", "pulsar", &["pulsar", "org.apache.flume.sink.pulsar.PulsarSink"]),
+];
+
+/// The feature that would bring a type which is not in this build.
+pub fn feature(kind: &str, value: &str) -> Option<&'static str> {
+    let is_named = |names: &[&str]| names.iter().any(|name| name.eq_ignore_ascii_case(value));
+    OPTIONAL.iter().find(|it| it.0 == kind && is_named(it.2)).map(|it| it.1)
 }
 
 /// What to do in place of a user's own class, where there is more to say than the list of types.

@@ -63,6 +63,9 @@ impl Family {
             (unknown, "remove the quotes".into())
         } else if let Some(class) = classes.find(|class| class.eq_ignore_ascii_case(value)) {
             (unknown, format!("did you mean {class}?"))
+        } else if let Some(feature) = lacking::feature(word, value) {
+            let fix = format!("install the package flumen, not flumen-slim, or build with --features {feature}");
+            (format!("this build leaves out the {feature} {word}"), fix)
         } else if let Some(it) = lacking::find(word, value) {
             (format!("flumen does not have Flume's {} {word}", it.title), it.instead.into())
         } else if value.starts_with("org.apache.flume.") && !own_classes.is_empty() {

@@ -97,6 +97,25 @@ fn a_type_that_flumen_lacks_is_named_with_another_way() {
 }
 
 #[test]
+fn a_type_that_the_slim_build_leaves_out_is_named_with_its_package() {
+    let full = flumen_components::catalog();
+    let sources = full.sources.iter().map(|it| ("sources.r1", it.spec));
+    let channels = full.channels.iter().map(|it| ("channels.c1", it.spec));
+    let all = sources.chain(channels).chain(full.sinks.iter().map(|it| ("sinks.k1", it.spec)));
+    let features = ["elasticsearch", "hbase", "hdfs", "kafka", "pulsar"];
+    let optional: Vec<_> = all.filter(|(_, spec)| features.iter().any(|it| spec.alias.contains(it))).collect();
+    assert_eq!(optional.len(), 9);
+    for (key, spec) in optional {
+        for name in spec.classes.iter().chain([&spec.alias]) {
+            let text = format!("{FLOW}a1.{key}.type = {name}\n");
+            let found = load(text.as_bytes(), "a1", &Default::default(), &Default::default()).diagnostics;
+            let is_right = |it: &Diagnostic| it.message.contains("leaves out") && it.fix.contains("package flumen,");
+            assert!(found.iter().any(is_right), "{name}: {found:#?}");
+        }
+    }
+}
+
+#[test]
 fn the_keys_of_a_class_that_cannot_run_draw_no_warning() {
     let keys = super::of_source("deserializer = com.example.Xml$Builder; deserializer.endTag = </record>");
     expect(&[SPOOLDIR, &keys], &["line 10: error: a1.sources.r1.deserializer: "]);

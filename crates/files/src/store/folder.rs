@@ -1,6 +1,7 @@
 //! Reads back what sinks have written below a path.
 
-use super::{Location, S3Keys, Uri};
+use super::{HAS_CLIENTS, Location, S3Keys, Uri};
+use async_trait::async_trait;
 use flumen_core::component::Context;
 use flumen_core::settings::{Section, Value};
 use flumen_core::{Doing, Error, Result};
@@ -17,13 +18,7 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Folder {
     uri: Uri,
-    reader: Reader,
-}
-
-enum Reader {
-    Local,
-    Hdfs(flumen_hdfs_client::Reader),
-    S3(Box<flumen_s3::Reader>),
+    reader: Box<dyn Reader>,
 }
 
 pub struct Listed {
@@ -41,15 +36,16 @@ impl Folder {
         };
         let uri =
             Uri::parse(&place, &Section { launch: launch.clone(), ..Section::default() }).map_err(Error::retry)?;
-        let reader = match &uri.location {
-            Location::Local => Reader::Local,
+        let reader: Box<dyn Reader> = match &uri.location {
+            Location::Local => Box::new(Local),
+            remote if !HAS_CLIENTS => return Err(remote.left_out()),
             Location::Hdfs(authority) => {
                 let options = Options { call_timeout: CALL_TIMEOUT, stats, identity: Identity::default() };
-                Reader::Hdfs(flumen_hdfs_client::Reader::new(&Site::load(launch)?, authority, options)?)
+                Box::new(flumen_hdfs_client::Reader::new(&Site::load(launch)?, authority, options)?)
             }
             Location::S3(bucket) => {
                 let settings = S3Keys::default().settings(bucket, launch)?;
-                Reader::S3(flumen_s3::Reader::new(context, settings, CALL_TIMEOUT).into())
+                Box::new(flumen_s3::Reader::new(context, settings, CALL_TIMEOUT))
             }
         };
         Ok(Self { uri, reader })
@@ -62,45 +58,88 @@ impl Folder {
 
     /// Fails if its server or our login does. The folder need not exist yet.
     pub async fn check(&self) -> Result<()> {
-        let checked = match &self.reader {
-            Reader::Local => Ok(fs::exists(self.uri.folder()).map(drop)?),
-            Reader::Hdfs(reader) => reader.check(self.uri.folder()).await,
-            Reader::S3(reader) => reader.check(self.uri.folder()).await,
-        };
-        checked.doing(|| format!("cannot list {self}"))
+        self.reader.check(self.uri.folder()).await.doing(|| format!("cannot list {self}"))
     }
 
     /// Those that were changed at or after that time. It blocks on the local disk.
     pub async fn files_since(&self, since_ms: i64) -> Result<Vec<Listed>> {
         let (mut files, folder) = (Vec::new(), self.uri.folder());
         let mut found = |path, bytes, ms| files.extend((ms >= since_ms).then_some(Listed { path, bytes }));
-        let listed = match &self.reader {
-            Reader::Local => list_local(folder.as_ref(), &mut found),
-            Reader::Hdfs(reader) => reader.list(folder, found).await,
-            Reader::S3(reader) => reader.list(folder, found).await,
-        };
+        let listed = self.reader.list(folder, &mut found).await;
         listed.doing(|| format!("cannot list {self}")).map(|()| files)
     }
 
     /// For a thread that may block, as reading does too.
     pub fn open<'a>(&'a self, file: &'a Listed) -> io::Result<Box<dyn Read + 'a>> {
-        let (runtime, failed) = (Handle::current(), |error: Error| io::Error::other(error.to_string()));
-        Ok(match &self.reader {
-            Reader::Local => Box::new(fs::File::open(&file.path)?),
-            Reader::Hdfs(reader) => {
-                let mut reading = runtime.block_on(reader.open(&file.path)).map_err(failed)?;
-                pieces(move || runtime.block_on(reading.next()).map_err(failed))
-            }
-            Reader::S3(reader) => {
-                let mut unread = 0..file.bytes;
-                pieces(move || runtime.block_on(reader.next(&file.path, &mut unread)).map_err(failed))
-            }
-        })
+        self.reader.open(file)
     }
 }
 
+/// Takes a file's path, its length and the time of its last change.
+type Found<'a> = &'a mut dyn FnMut(String, u64, i64);
+
+#[async_trait(?Send)]
+trait Reader: Send + Sync {
+    async fn check(&self, folder: &str) -> Result<()>;
+    async fn list(&self, folder: &str, found: Found<'_>) -> Result<()>;
+    fn open<'a>(&'a self, file: &'a Listed) -> io::Result<Box<dyn Read + 'a>>;
+}
+
+struct Local;
+
+#[async_trait(?Send)]
+impl Reader for Local {
+    async fn check(&self, folder: &str) -> Result<()> {
+        Ok(fs::exists(folder).map(drop)?)
+    }
+
+    async fn list(&self, folder: &str, found: Found<'_>) -> Result<()> {
+        list_local(folder.as_ref(), found)
+    }
+
+    fn open<'a>(&'a self, file: &'a Listed) -> io::Result<Box<dyn Read + 'a>> {
+        Ok(Box::new(fs::File::open(&file.path)?))
+    }
+}
+
+#[async_trait(?Send)]
+impl Reader for flumen_hdfs_client::Reader {
+    async fn check(&self, folder: &str) -> Result<()> {
+        self.check(folder).await
+    }
+
+    async fn list(&self, folder: &str, found: Found<'_>) -> Result<()> {
+        self.list(folder, found).await
+    }
+
+    fn open<'a>(&'a self, file: &'a Listed) -> io::Result<Box<dyn Read + 'a>> {
+        let mut reading = wait_for(self.open(&file.path))?;
+        Ok(pieces(move || wait_for(reading.next())))
+    }
+}
+
+#[async_trait(?Send)]
+impl Reader for flumen_s3::Reader {
+    async fn check(&self, folder: &str) -> Result<()> {
+        self.check(folder).await
+    }
+
+    async fn list(&self, folder: &str, found: Found<'_>) -> Result<()> {
+        self.list(folder, found).await
+    }
+
+    fn open<'a>(&'a self, file: &'a Listed) -> io::Result<Box<dyn Read + 'a>> {
+        let mut unread = 0..file.bytes;
+        Ok(pieces(move || wait_for(self.next(&file.path, &mut unread))))
+    }
+}
+
+fn wait_for<T>(call: impl Future<Output = Result<T>>) -> io::Result<T> {
+    Handle::current().block_on(call).map_err(|error| io::Error::other(error.to_string()))
+}
+
 /// Follows no link, which could lead to a file a second time.
-fn list_local(path: &Path, found: &mut dyn FnMut(String, u64, i64)) -> Result<()> {
+fn list_local(path: &Path, found: Found) -> Result<()> {
     match fs::symlink_metadata(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {}
         Err(error) => return Err(error).doing(|| path.display()),

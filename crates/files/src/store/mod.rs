@@ -10,9 +10,9 @@ pub use local::read_start;
 pub use s3::S3Keys;
 pub use uri::{FileUrl, Uri, normalise};
 
-use flumen_core::Result;
 use flumen_core::component::Context;
 use flumen_core::store::{FileStore, ObjectStore};
+use flumen_core::{Error, Result};
 use flumen_hdfs_client::{Identity, Options, Site};
 use local::LocalStore;
 use parking_lot::Mutex;
@@ -20,6 +20,9 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
+
+/// Whether this build reaches HDFS and S3.
+const HAS_CLIENTS: bool = cfg!(feature = "hdfs");
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Location {
@@ -47,6 +50,10 @@ impl Location {
 
     pub fn is_hdfs(&self) -> bool {
         matches!(self, Self::Hdfs(_))
+    }
+
+    fn left_out(&self) -> Error {
+        Error::retry(format_args!("this build cannot reach {self}; install the package flumen, not flumen-slim"))
     }
 }
 
@@ -106,6 +113,7 @@ impl Stores {
         let Context { env, stats, launch, .. } = &self.context;
         let store = match location {
             Location::Local => Store::Files(Arc::new(LocalStore::new(env.clone(), stats.clone(), &self.folder))),
+            _ if !HAS_CLIENTS => return Err(location.left_out()),
             Location::Hdfs(authority) => {
                 let options =
                     Options { call_timeout: self.call_timeout, stats: stats.clone(), identity: self.identity.clone() };
