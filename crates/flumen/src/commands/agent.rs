@@ -67,6 +67,7 @@ pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
         .enable_all()
         .build()
         .doing(|| "cannot start threads")?;
+    runtime.spawn(crate::allocator::release_spare_pages());
     let result = runtime.block_on(work);
     // A thread that is stuck on a dead disk must not keep the process alive.
     runtime.shutdown_background();
