@@ -56,6 +56,7 @@ public final class InterceptorHost {
   private static byte[] reserve = new byte[1 << 20];
   /** The event that was looked at last, which is the likely cause of a failure. */
   private static int touched = NO_EVENT;
+  private static long requests;
 
   private InterceptorHost() {}
 
@@ -87,13 +88,14 @@ public final class InterceptorHost {
       in.readFully(buffer, 0, length);
       ByteBuffer request = ByteBuffer.wrap(buffer, 0, length);
       SERVING.lock();
+      requests++;
       touched = NO_EVENT;
       int outcome = DONE;
       try {
         if (kind == BUILD) {
           build(slot, request);
         } else {
-          writeEvents(intercept(INTERCEPTORS.get(slot), readEvents(request), kind == CALL_WITH_LIST), reply);
+          writeEvents(intercept(INTERCEPTORS.get(slot), readEvents(request), kind == CALL_WITH_LIST), request, reply);
         }
       } catch (Throwable error) {
         reserve = error instanceof OutOfMemoryError ? null : reserve;
@@ -153,9 +155,7 @@ public final class InterceptorHost {
     while (request.hasRemaining()) {
       int count = request.getInt();
       pairs = count == SAME_HEADERS ? pairs : readPairs(request, count);
-      byte[] body = new byte[request.getInt()];
-      request.get(body);
-      events.add(new WatchedEvent(events.size(), pairs, body));
+      events.add(new WatchedEvent(events.size(), pairs, request));
     }
     return events;
   }
@@ -177,7 +177,7 @@ public final class InterceptorHost {
   }
 
   /** Leaves out events, header names and header values that are null. */
-  private static void writeEvents(List<Event> events, Message reply) {
+  private static void writeEvents(List<Event> events, ByteBuffer request, Message reply) {
     Map<String, String> before = null;
     for (Event event : events) {
       if (event == null) {
@@ -191,7 +191,11 @@ public final class InterceptorHost {
       }
       before = headers;
       byte[] body = event.getBody();
-      reply.putSized(body == null ? new byte[0] : body);
+      if (body != null && event instanceof WatchedEvent && ((WatchedEvent) event).cameWith(body, request)) {
+        reply.putInt(~((WatchedEvent) event).place);
+      } else {
+        reply.putSized(body == null ? new byte[0] : body);
+      }
     }
   }
 
@@ -303,11 +307,24 @@ public final class InterceptorHost {
   /** An event that notes when it is looked at. */
   public static final class WatchedEvent extends SimpleEvent {
     private final transient int place;
+    /** Of the request that it came in, since an interceptor may keep an event for a later call. */
+    private final transient long serial = requests;
+    private final transient int bodyAt;
+    private final transient int bodyLength;
 
-    WatchedEvent(int place, String[] pairs, byte[] body) {
+    WatchedEvent(int place, String[] pairs, ByteBuffer request) {
       this.place = place;
       putPairs(pairs, super.getHeaders());
+      bodyLength = request.getInt();
+      bodyAt = request.position();
+      byte[] body = new byte[bodyLength];
+      request.get(body);
       setBody(body);
+    }
+
+    /** Compares the bytes, since they may have been changed in place. */
+    boolean cameWith(byte[] body, ByteBuffer request) {
+      return serial == requests && ByteBuffer.wrap(body).equals(ByteBuffer.wrap(request.array(), bodyAt, bodyLength));
     }
 
     @Override

@@ -73,9 +73,9 @@ impl Interceptor for Running {
 impl Class for Running {
     fn call(&self, batch: &Batch, events: Range<usize>, output: &mut Output) -> Result<Result<(), Failure>> {
         let ask = if self.settings.each_event { Ask::CallWithEach } else { Ask::CallWithList };
-        let reply = self.host.call(&self.slot, &wire::call(ask, self.slot.number, batch, events))?;
+        let reply = self.host.call(&self.slot, &wire::call(ask, self.slot.number, batch, events.clone()))?;
         let refused = |what: &str| Failure { what: what.into(), touched: None, is_fatal: false };
-        Ok(reply.and_then(|events| output.add(&events).map_err(refused)).inspect_err(|failure| {
+        Ok(reply.and_then(|reply| output.add(&reply, batch, events).map_err(refused)).inspect_err(|failure| {
             self.stats.add(FAILED_CALLS, 1);
             log::warn!(target: self.stats.label(), "{} {}", self.settings.class, failure.what);
         }))

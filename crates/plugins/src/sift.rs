@@ -144,7 +144,7 @@ mod tests {
                 let touched = self.misleads_by.map(|by| at + by);
                 return Ok(Err(Failure { what: "threw".into(), touched, is_fatal: false }));
             }
-            output.add(&wire::call(Ask::CallWithList, 0, &new, 0..new.len())[12..]).unwrap();
+            output.add(&wire::call(Ask::CallWithList, 0, &new, 0..new.len())[12..], batch, 0..0).unwrap();
             Ok(Ok(()))
         }
 

@@ -6,7 +6,8 @@
 //! | Reply | kind, the event looked at last or -1, length | Nothing, events, or the text of a failure |
 //!
 //! An event is its headers as pairs, or -1 for those of the event before, and then its body. Pairs are a count, then
-//! each name and value. A name, a value and a body each follow their length.
+//! each name and value. A name, a value and a body each follow their length. In a reply, a body that is as it came is
+//! only its event's place in the request, with every bit inverted.
 
 use bytes::{Buf, BufMut};
 use flumen_core::Batch;
@@ -116,16 +117,18 @@ pub struct Output {
 }
 
 impl Output {
-    /// Adds all events of a reply, or none. The error says what the interceptor did.
-    pub fn add(&mut self, reply: &[u8]) -> Result<(), &'static str> {
-        let mut events = self.spans.len();
-        each_event(reply, |_, _| events += 1)?;
-        if events > MAX_BATCH_EVENTS || self.reply_bytes + reply.len() > MAX_BATCH_BYTES {
+    /// Adds all events of the reply to a call with these events, or none. The error says what the interceptor did.
+    pub fn add(&mut self, reply: &[u8], batch: &Batch, sent: Range<usize>) -> Result<(), &'static str> {
+        let original = |place| sent.clone().nth(place).map(|event| batch.body(event));
+        let (mut events, mut body_bytes) = (self.spans.len(), 0);
+        each_event(reply, original, |_, body| (events, body_bytes) = (events + 1, body_bytes + body.len() + 1))?;
+        let reply_bytes = self.reply_bytes + reply.len().max(body_bytes);
+        if events > MAX_BATCH_EVENTS || reply_bytes > MAX_BATCH_BYTES {
             return Err(TOO_MUCH);
         }
-        self.reply_bytes += reply.len();
-        self.bodies.reserve(reply.len());
-        each_event(reply, |headers, body| {
+        self.reply_bytes = reply_bytes;
+        self.bodies.reserve(body_bytes);
+        each_event(reply, original, |headers, body| {
             match headers {
                 Some(pairs) => self.headers.push(pairs.iter().copied()),
                 None => self.headers.repeat(),
@@ -143,7 +146,11 @@ impl Output {
 }
 
 /// The headers are `None` if they are those of the event before.
-fn each_event(mut rest: &[u8], mut visit: impl FnMut(Option<&[(&str, &str)]>, &[u8])) -> Result<(), &'static str> {
+fn each_event<'a>(
+    mut rest: &[u8],
+    original: impl Fn(usize) -> Option<&'a [u8]>,
+    mut visit: impl FnMut(Option<&[(&str, &str)]>, &[u8]),
+) -> Result<(), &'static str> {
     let (mut pairs, mut is_first) = (Vec::new(), true);
     while !rest.is_empty() {
         let count = rest.try_get_u32().or(Err(GARBLED))?;
@@ -158,7 +165,10 @@ fn each_event(mut rest: &[u8], mut visit: impl FnMut(Option<&[(&str, &str)]>, &[
                 pairs.push((text()?, text()?));
             }
         }
-        let body = sized(&mut rest)?;
+        let body = match rest.first() {
+            Some(0x80..) => original(!rest.try_get_u32().or(Err(GARBLED))? as usize).ok_or(GARBLED)?,
+            _ => sized(&mut rest)?,
+        };
         if body.len() > MAX_EVENT_BYTES {
             return Err("made a body of more than 64 MiB");
         }
@@ -182,10 +192,19 @@ mod tests {
         let batch = Batch::from_bodies([&b"skipped"[..], b"a\n\xff", b"", b"c"]).with_header("\u{57ce}", "v");
         let reply = call(Ask::CallWithList, 0, &batch, 1..4).split_off(HEAD_BYTES);
         let mut output = Output::default();
-        assert_eq!(output.add(&reply[..reply.len() - 1]), Err(GARBLED));
-        assert_eq!(output.add(&reply), Ok(()));
+        assert_eq!(output.add(&reply[..reply.len() - 1], &batch, 1..4), Err(GARBLED));
+        assert_eq!(output.add(&reply, &batch, 1..4), Ok(()));
         let back = output.finish();
         assert!(back.bodies().eq(batch.bodies().skip(1)));
         assert_eq!(back.headers(2).collect::<Vec<_>>(), [("\u{57ce}", "v")]);
+    }
+
+    #[test]
+    fn an_unchanged_body_is_taken_from_the_call_and_from_nowhere_else() {
+        let (batch, mut output) = (Batch::from_bodies(["a", "b", "c"]), Output::default());
+        let reply = |place: u32| [0, !place].map(u32::to_be_bytes).concat();
+        assert_eq!(output.add(&reply(1), &batch, 1..2), Err(GARBLED));
+        assert_eq!(output.add(&reply(0), &batch, 1..2), Ok(()));
+        assert!(output.finish().bodies().eq([b"b"]));
     }
 }
