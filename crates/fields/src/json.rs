@@ -2,6 +2,7 @@
 
 use crate::json_path::{JsonPath, Step};
 use flumen_core::limits::MAX_JSON_DEPTH;
+use std::borrow::Cow;
 use std::ops::Range;
 
 const NOT_JSON: &str = "is not JSON";
@@ -125,16 +126,8 @@ fn skip_blanks(text: &str, at: usize) -> usize {
 
 fn string(text: &str, start: usize) -> Reached {
     let (text, mut at) = (text.as_bytes(), start + 1);
-    let is_special = |byte: &u8| (*byte == b'"') | (*byte == b'\\') | (*byte < b' ');
     loop {
-        // Without a branch for each byte, this becomes a few vector instructions.
-        while text[at..]
-            .first_chunk::<16>()
-            .is_some_and(|block| !block.iter().fold(false, |any, b| any | is_special(b)))
-        {
-            at += 16;
-        }
-        at += text[at..].iter().position(is_special).ok_or(NOT_JSON)?;
+        at += find_special(&text[at..]).ok_or(NOT_JSON)?;
         at += match &text[at..] {
             [b'"', ..] => return Ok(at + 1),
             [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => 2,
@@ -142,6 +135,20 @@ fn string(text: &str, start: usize) -> Reached {
             _ => return Err(NOT_JSON),
         };
     }
+}
+
+/// The first byte that cannot stand for itself in a string.
+#[inline]
+fn find_special(text: &[u8]) -> Option<usize> {
+    let is_special = |byte: &u8| (*byte == b'"') | (*byte == b'\\') | (*byte < b' ');
+    let (blocks, rest) = text.as_chunks::<16>();
+    // Without a branch for each byte, this becomes a few vector instructions.
+    let in_block = |(number, block): (usize, &[u8; 16])| {
+        let marks = u128::from_le_bytes(block.map(|byte| u8::from(is_special(&byte)).wrapping_neg()));
+        (marks != 0).then(|| 16 * number + marks.trailing_zeros() as usize / 8)
+    };
+    let in_rest = || Some(text.len() - rest.len() + rest.iter().position(is_special)?);
+    blocks.iter().enumerate().find_map(in_block).or_else(in_rest)
 }
 
 fn number(text: &[u8], mut at: usize) -> Reached {
@@ -202,26 +209,23 @@ fn unescaped<'a>(mut text: &'a str, scratch: &'a mut String) -> &'a str {
 
 /// Appends text as it must stand between the quotes of a JSON string. Bytes that are not UTF-8 become U+FFFD.
 pub fn write_json_escaped(text: &[u8], out: &mut Vec<u8>) {
-    for chunk in text.utf8_chunks() {
-        let mut rest = chunk.valid().as_bytes();
-        while let Some(at) = rest.iter().position(|&byte| byte < b' ' || byte == b'"' || byte == b'\\') {
-            out.extend_from_slice(&rest[..at]);
-            match rest[at] {
-                b'\n' => out.extend_from_slice(b"\\n"),
-                b'\r' => out.extend_from_slice(b"\\r"),
-                b'\t' => out.extend_from_slice(b"\\t"),
-                byte @ ..b' ' => {
-                    out.extend(b"\\u00".iter().chain(&[b'0' + byte / 16, b"0123456789abcdef"[usize::from(byte % 16)]]))
-                }
-                byte => out.extend([b'\\', byte]),
+    // The strict check is several times faster than the lossy one.
+    let text = str::from_utf8(text).map_or_else(|_| String::from_utf8_lossy(text), Cow::Borrowed);
+    let mut rest = text.as_bytes();
+    while let Some(at) = find_special(rest) {
+        out.extend_from_slice(&rest[..at]);
+        match rest[at] {
+            b'\n' => out.extend_from_slice(b"\\n"),
+            b'\r' => out.extend_from_slice(b"\\r"),
+            b'\t' => out.extend_from_slice(b"\\t"),
+            byte @ ..b' ' => {
+                out.extend(b"\\u00".iter().chain(&[b'0' + byte / 16, b"0123456789abcdef"[usize::from(byte % 16)]]))
             }
-            rest = &rest[at + 1..];
+            byte => out.extend([b'\\', byte]),
         }
-        out.extend_from_slice(rest);
-        if !chunk.invalid().is_empty() {
-            out.extend_from_slice("\u{fffd}".as_bytes());
-        }
+        rest = &rest[at + 1..];
     }
+    out.extend_from_slice(rest);
 }
 
 #[cfg(test)]

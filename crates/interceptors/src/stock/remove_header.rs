@@ -62,6 +62,13 @@ impl Interceptor for Running {
     fn intercept(&self, batch: Batch, _: &mut Rejects) -> Parts {
         let mut matcher = self.matching.as_ref().map(Pattern::matcher);
         let mut matches = |name: &str| matcher.as_mut().is_some_and(|it| it.is_match(name.as_bytes()) == Ok(true));
-        batch.without_headers(|name| self.names.contains(name) || matches(name)).into()
+        // Events repeat their names, and a look-up is far cheaper than a match.
+        let mut verdicts = foldhash::HashMap::<String, bool>::default();
+        let is_removed = |name: &str| {
+            verdicts.get(name).copied().unwrap_or_else(|| {
+                *verdicts.entry(name.into()).or_insert(self.names.contains(name) || matches(name))
+            })
+        };
+        batch.without_headers(is_removed).into()
     }
 }
