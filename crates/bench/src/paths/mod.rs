@@ -159,6 +159,9 @@ fn entry(site: &Site, row: &Row, system: System, limits: &mut Vec<((Limit, Text)
         limits.push(((limit, row.text), entry.clone()));
         return entry;
     }
+    if let Some(lighter) = row.lighter.as_ref().filter(|_| system.is_flume()) {
+        return Entry { name: "Flume without it".into(), ..entry(site, lighter, system, limits) };
+    }
     let syncs = match row.peers.filter(|_| PEERS.contains(&system)) {
         Some(flow) => peers::binary(system, site.args).and(peers::flow(system, flow)).map(|(syncs, _)| syncs),
         None => Some(syncs(row, system)),

@@ -31,6 +31,8 @@ pub struct Row {
     /// The most megabytes of input.
     pub most: u64,
     pub flumes: &'static [System],
+    /// What Flume runs in its place, since it lacks the part: the same job without it.
+    pub lighter: Option<Box<Row>>,
     /// The name of this flow in the configurations of the other agents.
     pub peers: Option<&'static str>,
     pub limit: Option<Limit>,
@@ -140,6 +142,7 @@ pub fn row(name: &str) -> Row {
         timed: Timed::FlatOut,
         most: 1100,
         flumes: &[System::Flume],
+        lighter: None,
         peers: None,
         limit: Some(Limit::SyncedCopy),
         target: Target::Usual,
@@ -200,6 +203,10 @@ impl Row {
 
     pub fn no_flume(self) -> Row {
         self.flumes(&[])
+    }
+
+    pub fn or_for_flume(self, lighter: Row) -> Row {
+        Row { lighter: Some(lighter.text(self.text).into()), ..self }
     }
 
     pub fn peers(self, flow: &'static str) -> Row {

@@ -132,7 +132,7 @@ fn interceptors() -> Vec<Row> {
         intercepted("timestamp", ""),
         intercepted("host", ""),
         intercepted("static", ""),
-        row("uuid").keys("i1.type = org.apache.flume.sink.solr.morphline.UUIDInterceptor$Builder").no_flume(),
+        row("uuid").keys("i1.type = org.apache.flume.sink.solr.morphline.UUIDInterceptor$Builder").or_for_flume(row("")),
         with_headers(intercepted("remove_header", "i1.matching = [a-e]")),
         intercepted("regex_filter", r#"i1.regex = "(POST|PUT|DELETE)\\s; i1.excludeEvents = true"#)
             .expect(expect::gets),
@@ -147,9 +147,11 @@ fn interceptors() -> Vec<Row> {
 }
 
 fn built_ins() -> Vec<Row> {
-    let rows = [
+    let unpacking = [
         intercepted("split", "").source(Source::Avro(Events::OneBlock)),
         intercepted("decompress", "i2.type = split").source(Source::Avro(Events::OneGzipFile)).most(260),
+    ];
+    let others = [
         intercepted("columns", r#"i1.delimiter = "; i1.select = 2 1 7; i1.outputDelimiter = tab"#)
             .expect(expect::columns),
         intercepted("json", "i1.headers.level = level; i1.headers.id = id").text(Text::Json),
@@ -163,11 +165,12 @@ fn built_ins() -> Vec<Row> {
         intercepted("rate_limit", "i1.eventsPerSecond = 1000000000"),
         encrypting("encrypt"),
     ];
-    rows.map(Row::no_flume).into()
+    let unpacking = unpacking.map(|it| it.or_for_flume(row("").source(Source::Avro(Events::Bare))));
+    unpacking.into_iter().chain(others.map(|it| it.or_for_flume(row("")))).collect()
 }
 
 fn encrypting(name: &str) -> Row {
-    row(name).keys("i1.type = encrypt; i1.keyFile = @key").output(Output::Encrypted).no_flume()
+    row(name).keys("i1.type = encrypt; i1.keyFile = @key").output(Output::Encrypted)
 }
 
 fn selectors() -> Vec<Row> {
@@ -175,7 +178,7 @@ fn selectors() -> Vec<Row> {
     let failover = "g1.processor.type = failover; g1.processor.priority.k1 = 2; g1.processor.priority.k2 = 1";
     vec![
         row("replicating").keys(TWO_OUTPUTS).expect(expect::twice).unordered().most(520),
-        row("load_balancing").keys(TWO_OUTPUTS).keys(balanced).unordered().no_flume(),
+        row("load_balancing").keys(TWO_OUTPUTS).keys(balanced).unordered().or_for_flume(row("")),
         row("failover").keys(TWO_SINKS).keys(failover),
         row("load_balance").keys(TWO_SINKS).keys("g1.processor.type = load_balance").unordered(),
     ]
@@ -206,16 +209,16 @@ fn formats() -> Vec<Row> {
         hadoop("snappy", Codec::Snappy),
         hadoop("lz4", Codec::Lz4),
         // For these, Flume needs native libraries.
-        program("zstd", Codec::Zstd).no_flume(),
-        program("lzop", Codec::Lzo).no_flume(),
-        program("lzo", Codec::Lzo).output(Output::Lzo).no_flume(),
+        program("zstd", Codec::Zstd).or_for_flume(hdfs("", "")),
+        program("lzop", Codec::Lzo).or_for_flume(hdfs("", "")),
+        program("lzo", Codec::Lzo).output(Output::Lzo).or_for_flume(hdfs("", "")),
         for_java("avro-event", "avro", "k1.serializer = avro_event"),
         for_java("avro-bodies", "avro", bodies),
         avro("deflate", Codec::Deflate),
         avro("snappy", Codec::Snappy),
         avro("bzip2", Codec::Bzip2),
         avro("xz", Codec::Xz),
-        avro("zstandard", Codec::Zstd).no_flume(),
+        avro("zstandard", Codec::Zstd).or_for_flume(for_java("", "avro", "k1.serializer = avro_event")),
     ]
 }
 
@@ -244,7 +247,7 @@ fn commands() -> Vec<Row> {
     vec![
         main_job("check").timed(Timed::Check).no_flume().target(Target::None),
         row("avro-client").source(Source::AvroClient),
-        encrypting("decrypt").timed(Timed::Decrypt).limit(Limit::Copy),
+        encrypting("decrypt").timed(Timed::Decrypt).no_flume().limit(Limit::Copy),
         backlog("channel-verify", 500).timed(Timed::Verify).limit(Limit::Copy),
     ]
 }
