@@ -7,6 +7,8 @@ use flumen_core::limits::{MAX_INSERTED_BYTES, MAX_REFERENCE_DEPTH};
 use flumen_java::HostFact;
 use std::collections::{BTreeMap, BTreeSet};
 
+const TOO_MUCH: &str = "the file's ${...} references expand to more than 4 MiB";
+
 /// Expands and trims every value. Keys may refer to each other in any order.
 pub fn expand_all(entries: &mut Entries, launch: &Launch, diagnostics: &mut Vec<Diagnostic>) {
     let mut expander = Expander {
@@ -70,9 +72,7 @@ impl Expander<'_> {
             let inside = self.expand(&after[..end], key, depth + 1)?;
             let (name, default) = inside.split_once(":-").map_or((&*inside, None), |(name, text)| (name, Some(text)));
             match self.look_up(name, depth)?.as_deref().or(default) {
-                Some(value) if self.bytes_inserted + value.len() > MAX_INSERTED_BYTES => {
-                    return Err("the file's ${...} references expand to more than 4 MiB");
-                }
+                Some(value) if self.bytes_inserted + value.len() > MAX_INSERTED_BYTES => return Err(TOO_MUCH),
                 Some(value) => {
                     self.bytes_inserted += value.len();
                     result.push_str(value);
@@ -97,7 +97,12 @@ impl Expander<'_> {
             "date" => Some(self.now.strftime(&date_format(rest)?).to_string()),
             _ if self.entries.contains_key(name) => {
                 self.variables.insert(name.into());
-                Some(self.expand_key(name, depth + 1).clone()?)
+                let room = MAX_INSERTED_BYTES - self.bytes_inserted;
+                match self.expand_key(name, depth + 1) {
+                    // Before the copy, or each of many keys would make one in vain.
+                    Ok(value) if value.len() > room => return Err(TOO_MUCH),
+                    value => Some(value.clone()?),
+                }
             }
             _ => {
                 let resolver = properties.get("propertiesImplementation").map(String::as_str);

@@ -71,6 +71,8 @@ limits! {
     /// Ends a circle of includes, or of `${variables}`. Hadoop has the same limit for the latter.
     MAX_HADOOP_XML_DEPTH: usize = 20;
     MAX_SCHEMA_BYTES: usize = MIB;
+    /// Of a type, with its namespace, which each reference to the type repeats.
+    MAX_AVRO_NAME_BYTES: usize = KIB;
     MAX_LOOKUP_BYTES: u64 = 128 * MIB as u64;
     MAX_KEY_FILE_BYTES: usize = MIB;
     /// Far more than all public authorities together.

@@ -210,6 +210,8 @@ impl Value for ColumnList {
             let (first, last) = (Column::parse(first, section)?, Column::parse(last, section)?);
             if first > last {
                 return Err("a range must run upwards".into());
+            } else if columns.len() + last.0 - first.0 >= MAX_COLUMNS {
+                return Err(format!("it {TOO_MANY}"));
             }
             columns.extend((first.0..=last.0).map(Column));
         }

@@ -6,6 +6,7 @@ use cbc::cipher::{BlockModeDecrypt, KeyIvInit};
 use flumen_core::limits::MAX_KEY_STORE_ITERATIONS;
 use md5::Md5;
 use pkcs8::der::{Decode, Encode};
+use pkcs8::pkcs5::pbes2::Kdf;
 use pkcs8::{EncryptedPrivateKeyInfoRef, ObjectIdentifier, PrivateKeyInfoRef};
 use pkcs12::kdf::{Pkcs12KeyType, derive_key_utf8};
 use pkcs12::pbe_params::{EncryptedPrivateKeyInfo, Pkcs12PbeParams};
@@ -54,11 +55,24 @@ fn private_key(der: &[u8], password: &str) -> Result<Option<Secret>> {
         JCEKS => md5_3des(&parameters, encrypted, password),
         SHA1_3DES => sha1_3des(&parameters, encrypted, password),
         PBES2 => {
-            let key = EncryptedPrivateKeyInfoRef::from_der(der).map_err(|_| UNKNOWN_CIPHER)?.decrypt(password);
-            Ok(key.ok().map(|key| key.to_bytes()))
+            let info = EncryptedPrivateKeyInfoRef::from_der(der).map_err(|_| UNKNOWN_CIPHER)?;
+            info.encryption_algorithm.pbes2().filter(|parameters| is_affordable(&parameters.kdf)).ok_or(DAMAGED)?;
+            Ok(info.decrypt(password).ok().map(|key| key.to_bytes()))
         }
         _ => Err(UNKNOWN_CIPHER),
     }
+}
+
+/// The library would take any time and memory that the key asks for.
+fn is_affordable(derivation: &Kdf) -> bool {
+    /// This allows scrypt a little more than the 32 MiB that OpenSSL does.
+    const ITERATIONS_PER_BLOCK: u64 = 16;
+    let scrypt = derivation.scrypt().map(|it| {
+        it.cost_parameter
+            .saturating_mul(ITERATIONS_PER_BLOCK * u64::from(it.block_size) * u64::from(it.parallelization))
+    });
+    let iterations = scrypt.or(derivation.pbkdf2().map(|it| it.iteration_count.into()));
+    iterations.is_some_and(|count| (1..=MAX_KEY_STORE_ITERATIONS as u64).contains(&count))
 }
 
 pub fn utf16(password: &str) -> Secret {

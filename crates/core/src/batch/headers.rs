@@ -2,6 +2,7 @@
 
 use super::Span;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// The headers common to all events of a batch. Clones share them.
@@ -29,11 +30,17 @@ impl Headers {
     }
 }
 
+/// Of two with one name, the later counts.
 impl<N: Into<String>, V: Into<String>> FromIterator<(N, V)> for Headers {
     fn from_iter<I: IntoIterator<Item = (N, V)>>(pairs: I) -> Self {
-        let mut headers = Self::default();
-        pairs.into_iter().for_each(|(name, value)| headers.set(name, value));
-        headers
+        let mut pairs: Vec<(String, String)> = pairs.into_iter().map(|it| (it.0.into(), it.1.into())).collect();
+        let last: BTreeMap<String, usize> = pairs.iter().map(|pair| pair.0.clone()).zip(1..).collect();
+        let mut place = 0;
+        pairs.retain(|pair| {
+            place += 1;
+            last[&pair.0] == place
+        });
+        pairs.into()
     }
 }
 

@@ -61,7 +61,8 @@ impl Batch {
     /// One event for each line. The text must end in a line feed, or be empty. Carriage returns stay.
     pub fn from_lines(text: Vec<u8>) -> Self {
         let (bytes, buffer_bytes) = freeze(text);
-        Self(Arc::new(Inner::of_lines(bytes, buffer_bytes)), None)
+        let lines = memchr::memchr_iter(b'\n', &bytes).count();
+        Self(Arc::new(Inner::of_counted_lines(bytes, buffer_bytes, lines)), None)
     }
 
     /// Events whose bodies lie anywhere in the buffer.
@@ -158,10 +159,10 @@ impl Inner {
         (self.bytes, self.buffer_bytes) = freeze(out);
     }
 
-    fn of_lines(bytes: Bytes, buffer_bytes: usize) -> Self {
+    fn of_counted_lines(bytes: Bytes, buffer_bytes: usize, lines: usize) -> Self {
         assert!(bytes.last().is_none_or(|&last| last == b'\n'), "the last line must be whole");
         assert!(u32::try_from(bytes.len()).is_ok(), "a batch is far below 4 GiB");
-        let mut spans = Vec::with_capacity(memchr::memchr_iter(b'\n', &bytes).count());
+        let mut spans = Vec::with_capacity(lines);
         let mut start = 0;
         for end in memchr::memchr_iter(b'\n', &bytes) {
             spans.push(Span { start, end: end as u32 });

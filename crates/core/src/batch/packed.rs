@@ -144,14 +144,14 @@ impl Packed {
         let buffer_bytes = bytes.len();
         let bodies = if !self.is_lines {
             Inner { spans: index.spans(self.events(), bytes.len())?, bytes, buffer_bytes, ..Inner::default() }
+        } else if memchr::memchr_iter(b'\n', &bytes).count() != self.events() {
+            // Before each line gets its span, which is eight times the size of an empty line.
+            return Err(malformed("its count of events is wrong"));
         } else if bytes.last().is_none_or(|&last| last == b'\n') {
-            Inner::of_lines(bytes, buffer_bytes)
+            Inner::of_counted_lines(bytes, buffer_bytes, self.events())
         } else {
             return Err(malformed("its last line has no end"));
         };
-        if bodies.spans.len() != self.events() {
-            return Err(malformed("its count of events is wrong"));
-        }
         let mut inner = Inner { shared, own: own.into(), ..bodies };
         while !index.0.is_empty() {
             if inner.columns.len() == MAX_HEADERS {

@@ -1,6 +1,6 @@
 //! A user's Avro schema. Whatever Java's reader would refuse in a file's header is refused here.
 
-use flumen_core::limits::MAX_SCHEMA_BYTES;
+use flumen_core::limits::{MAX_AVRO_NAME_BYTES, MAX_SCHEMA_BYTES};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -150,6 +150,9 @@ impl Parser {
     fn define(&mut self, kind: &str, json: &Value, namespace: &str) -> Found {
         let name = json["name"].as_str().ok_or("a record, enum or fixed has no name")?;
         let name = qualified(name, json["namespace"].as_str().unwrap_or(namespace));
+        if name.len() > MAX_AVRO_NAME_BYTES {
+            return Err("a type's name is longer than 1 KiB");
+        }
         // Entered first, since a record may hold itself.
         let index = self.add(Type::Fixed(0));
         if self.named.insert(name.clone(), index).is_some() {
