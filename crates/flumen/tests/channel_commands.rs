@@ -1,9 +1,8 @@
 //! `flumen channel` and `flumen deadletter` on what a real agent left behind.
 
-use flumen_testkit::{Agent, files_under, wait_until};
+use flumen_testkit::{Agent, files_under, outcome, wait_until};
 use std::fs;
 use std::path::Path;
-use std::process::Command;
 
 const FLUMEN: &str = env!("CARGO_BIN_EXE_flumen");
 
@@ -20,10 +19,7 @@ fn config(dir: &Path, sink: &str) -> String {
 
 /// The exit code, and standard output followed by standard error.
 fn run(agent: &Agent, words: &[&str]) -> (i32, String) {
-    let mut command = Command::new(FLUMEN);
-    command.args(words).args(["-n", "a1", "-f"]).arg(agent.config_file()).arg("--state-dir").arg(agent.state_dir());
-    let output = command.args(["--log-level", "error"]).output().unwrap();
-    (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    outcome(agent.command(words).args(["--log-level", "error"]))
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! `flumen keygen`, `flumen decrypt`, and an agent that encrypts.
 
-use flumen_testkit::{Agent, files_under, read_folder, wait_until};
+use flumen_testkit::{Agent, files_under, outcome_given, read_folder, wait_until};
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::Write;
@@ -13,11 +13,7 @@ const PREFIX: &str = "1380000";
 
 /// The exit code, standard output and standard error.
 fn run(dir: &Path, words: &str, input: &[u8]) -> (i32, String, String) {
-    let mut file = tempfile::NamedTempFile::new().unwrap();
-    file.write_all(input).unwrap();
-    let output = Command::new(FLUMEN).args(words.split(' ')).current_dir(dir).stdin(file.reopen().unwrap()).output();
-    let (output, text) = (output.unwrap(), |bytes| String::from_utf8(bytes).unwrap());
-    (output.status.code().unwrap(), text(output.stdout), text(output.stderr))
+    outcome_given(Command::new(FLUMEN).args(words.split(' ')).current_dir(dir), input)
 }
 
 /// Column 2 is encrypted and column 3 becomes a token. `channel` has further keys for the channel.

@@ -1,7 +1,7 @@
 //! Interceptors and selectors in `flumen test`, in `flumen check` and in a running agent.
 
 use flate2::{Compression, write::GzEncoder};
-use flumen_testkit::{Agent, Config, files_under, read_folder, wait_until};
+use flumen_testkit::{Agent, Config, files_under, outcome_given, read_folder, wait_until};
 use std::fs;
 use std::io::Write;
 use std::path::Path;
@@ -29,12 +29,10 @@ fn config(dir: &Path) -> Config {
 
 /// The exit code, and standard output followed by standard error. `dir` is also the home folder.
 fn run(dir: &Path, words: &str, input: &[u8]) -> (i32, String) {
-    let mut file = tempfile::NamedTempFile::new().unwrap();
-    file.write_all(input).unwrap();
     let mut command = Command::new(FLUMEN);
     command.args(words.split(' ')).args(["--log-level", "error"]).current_dir(dir).env("HOME", dir);
-    let output = command.stdin(file.reopen().unwrap()).output().unwrap();
-    (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    let (code, output, errors) = outcome_given(&mut command, input);
+    (code, output + &errors)
 }
 
 fn folder_with(change: impl Fn(Config) -> Config) -> tempfile::TempDir {

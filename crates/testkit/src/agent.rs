@@ -2,18 +2,15 @@
 
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::net::TcpStream;
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::time::Duration;
 
 use rustix::process::Signal;
-use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::process::{read_log, server, show_log_if_panicking, signal};
-use crate::{Config, PATIENCE, Usage, free_port, holds_within, wait_for, wait_until};
+use crate::{Config, Metrics, PATIENCE, Usage, free_port, holds_within, http_get, output_of, wait_for, wait_until};
 
 /// An agent with a private folder for its configuration, log and state. All three outlast a restart.
 pub struct Agent {
@@ -128,14 +125,24 @@ impl Agent {
         assert!(reached, "timed out waiting for {component} {name} to reach {value}: {}", self.metrics().0);
     }
 
+    /// A flumen command, such as `["channel", "show"]`, with this agent's name, configuration and state folder.
+    pub fn command(&self, words: &[&str]) -> Command {
+        let mut command = Command::new(self.options.binary.as_ref().expect("Flume has no such commands"));
+        command.args(words).args(["-n", &self.options.name, "-f"]).arg(self.config_file());
+        command.arg("--state-dir").arg(self.state_dir());
+        command
+    }
+
     /// The output of `flumen deadletter` with these arguments, for this agent.
     #[track_caller]
     pub fn dead_letters(&self, args: &[&str]) -> String {
-        let mut command = Command::new(self.options.binary.as_ref().expect("Flume has no dead letters"));
-        command.arg("deadletter").args(args).args(["-n", &self.options.name, "-f"]).arg(self.config_file());
-        let output = command.arg("--state-dir").arg(self.state_dir()).output().expect("run flumen");
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        String::from_utf8_lossy(&output.stdout).into()
+        String::from_utf8_lossy(&output_of(&mut self.command(&[&["deadletter"], args].concat()))).into()
+    }
+
+    /// What the present process has open.
+    pub fn descriptors(&self) -> Vec<PathBuf> {
+        let entries = fs::read_dir(format!("/proc/{}/fd", self.pid())).expect("the agent is running").flatten();
+        entries.flat_map(|entry| entry.path().read_link()).collect()
     }
 
     /// CPU and memory of the present process.
@@ -292,31 +299,4 @@ impl AgentOptions {
         let mut sources = config.get(&format!("{}.sources", self.name)).unwrap_or_default().split_whitespace();
         log.contains("Starting Channel") && sources.all(|name| log.contains(&format!("SOURCE, name: {name} started")))
     }
-}
-
-/// The JSON of `/metrics`: components such as `CHANNEL.c1`, each with its counters as strings.
-#[derive(Clone, Debug)]
-pub struct Metrics(pub Value);
-
-impl Metrics {
-    /// A counter that must be there.
-    #[track_caller]
-    pub fn get(&self, component: &str, name: &str) -> u64 {
-        self.find(component, name).unwrap_or_else(|| panic!("no counter {component} {name} in {}", self.0))
-    }
-
-    pub fn find(&self, component: &str, name: &str) -> Option<u64> {
-        self.0[component][name].as_str()?.parse().ok()
-    }
-}
-
-/// The status and the body with which a loopback port answers.
-pub fn http_get(port: u16, path: &str) -> io::Result<(u16, String)> {
-    let mut stream = TcpStream::connect(("127.0.0.1", port))?;
-    stream.set_read_timeout(Some(Duration::from_secs(10)))?;
-    stream.write_all(format!("GET {path} HTTP/1.0\r\nHost: 127.0.0.1\r\nConnection: close\r\n\r\n").as_bytes())?;
-    let response = io::read_to_string(stream)?;
-    let (head, body) = response.split_once("\r\n\r\n").ok_or(io::ErrorKind::UnexpectedEof)?;
-    let status = head.split(' ').nth(1).and_then(|it| it.parse().ok()).ok_or(io::ErrorKind::InvalidData)?;
-    Ok((status, body.into()))
 }

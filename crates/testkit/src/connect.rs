@@ -5,7 +5,7 @@ use std::process::Command;
 
 pub struct Trials {
     output: String,
-    code: Option<i32>,
+    code: i32,
 }
 
 impl Trials {
@@ -16,11 +16,8 @@ impl Trials {
         let mut command = Command::new(binary.as_ref());
         // The developer's own Hadoop settings must not lead a test to a real cluster.
         command.env_clear().args(["check", "--connect", "-f"]).arg(file.path());
-        let ended = prepare(&mut command).output().expect("run flumen");
-        Trials {
-            output: String::from_utf8_lossy(&[ended.stdout, ended.stderr].concat()).into(),
-            code: ended.status.code(),
-        }
+        let (code, output) = crate::outcome(prepare(&mut command));
+        Trials { output, code }
     }
 
     /// Each component, as `sinks.k1`, passes all its trials or fails one with these words. No other has a trial.
@@ -39,6 +36,6 @@ impl Trials {
             assert!(is_right, "expected {failure:?} of {component}:\n{output}");
         }
         assert!(lines.iter().all(|line| expected.iter().any(|known| is_of(line, known.0))), "{output}");
-        assert_eq!(self.code, Some(expected.iter().any(|known| known.1.is_some()).into()), "{output}");
+        assert_eq!(self.code, i32::from(expected.iter().any(|known| known.1.is_some())), "{output}");
     }
 }

@@ -29,8 +29,7 @@ pub fn read_folder(dir: impl AsRef<Path>, out: &mut impl Write) -> Vec<PathBuf> 
 /// with `text` and `details`.
 pub fn read_with_java(uri: &str, dir: &Path) -> PathBuf {
     let (program, read) = (concat!(env!("CARGO_MANIFEST_DIR"), "/src/ReadFiles.java"), dir.join("read"));
-    let output = crate::server().args(["java", "flume", program, uri]).arg(&read).output().expect("run Java");
-    assert!(output.status.success(), "cannot read {uri}: {}", String::from_utf8_lossy(&output.stderr));
+    crate::output_of(crate::server().args(["java", "flume", program, uri]).arg(&read));
     read
 }
 

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use tempfile::TempDir;
 
-use crate::{Config, Kafka, free_port, server};
+use crate::{Config, Kafka, free_port, output_of, server};
 
 const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/gateway");
 
@@ -26,8 +26,8 @@ impl Gateway {
         let names = (0..files).map(|file| dir.path().join(format!("traffic-{file:06}.gz"))).collect();
         let gateway = Gateway { files: names, flumen: flumen.into(), dir, port: free_port() };
         let sizes = [files, records_each, percent_bad].map(|number| number.to_string());
-        run(Command::new("java").arg(format!("{PROGRAMS}/Generate.java")).arg(gateway.dir.path()).args(sizes));
-        run(Command::new(&gateway.flumen).arg("keygen").arg(gateway.key_file()));
+        output_of(Command::new("java").arg(format!("{PROGRAMS}/Generate.java")).arg(gateway.dir.path()).args(sizes));
+        output_of(Command::new(&gateway.flumen).arg("keygen").arg(gateway.key_file()));
         gateway
     }
 
@@ -90,10 +90,4 @@ impl Gateway {
     pub fn is_web(record: &[u8]) -> bool {
         record.split(|&byte| byte == b'|').nth(3) == Some(b"http")
     }
-}
-
-#[track_caller]
-fn run(command: &mut Command) {
-    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
 }

@@ -10,7 +10,7 @@ use rustix::process::Signal;
 use crate::files::natural_order;
 use crate::process::{read_log, server, signal};
 use crate::supervisor::Supervisor;
-use crate::{Usage, free_ports};
+use crate::{Usage, free_ports, output_of};
 
 /// A cluster in a folder of its own. Its daemons are `namenode` (with HA: `nn1`, `nn2` and `journalnode`),
 /// `datanode1`, `datanode2` and so on, `router` and `kdc`.
@@ -136,8 +136,7 @@ impl Hdfs {
         let mut command = Command::new(words[0]);
         command.args(&words[1..]).current_dir(self.conf_dir()).env("PATH", path);
         command.envs(["KRB5_CONFIG", "KRB5_KDC_PROFILE"].map(|name| (name, self.conf_dir().join("krb5.conf"))));
-        let output = command.output().expect("run a Kerberos program");
-        assert!(output.status.success(), "{words:?}: {output:?}");
+        output_of(&mut command);
     }
 
     /// `dfs`, `dfsadmin`, `fsck`, `haadmin` or `dfsrouteradmin`, for a caller that wants the status or the streams.

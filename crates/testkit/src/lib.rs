@@ -36,12 +36,14 @@
 //! | put a sink through the faults that all must survive | [`DeliverySuite`], [`Destination`] |
 //! | delay, cut, drop or balance connections | [`Proxy`] |
 //! | write input and check output | [`Lines`], [`Checker`], [`files_under`] |
+//! | run a command | [`Agent::command`], [`outcome`], [`output_of`] |
 //! | check what `flumen why` says | [`why`] |
 //! | get a port, wait for a condition | [`free_port`], [`wait_until`] |
 
 mod agent;
 mod browser;
 mod checker;
+mod command;
 mod config;
 mod connect;
 mod delivery;
@@ -55,6 +57,7 @@ mod java_client;
 mod kafka;
 mod lines;
 mod marked;
+mod monitoring;
 mod oracle;
 mod ports;
 mod process;
@@ -66,9 +69,10 @@ mod wait;
 pub mod why;
 mod zookeeper;
 
-pub use agent::{Agent, AgentOptions, Metrics, http_get};
+pub use agent::{Agent, AgentOptions};
 pub use browser::Browser;
 pub use checker::{Checker, Report};
+pub use command::{outcome, outcome_given, output_of};
 pub use config::Config;
 pub use connect::Trials;
 pub use delivery::DeliverySuite;
@@ -81,6 +85,7 @@ pub use hdfs_shell::HdfsShell;
 pub use kafka::{Kafka, KafkaOptions, KafkaRecord};
 pub use lines::{Format, Lines};
 pub use marked::Marked;
+pub use monitoring::{Metrics, http_get};
 pub use oracle::ask_java;
 pub use ports::{free_port, free_ports};
 pub use process::{Usage, server};

@@ -21,6 +21,9 @@ pub struct Usage {
     pub rss: u64,
     /// The most resident bytes at any time.
     pub peak_rss: u64,
+    /// Resident bytes now, without the pages of files such as the program itself.
+    pub anonymous: u64,
+    pub threads: u64,
 }
 
 impl Usage {
@@ -31,14 +34,16 @@ impl Usage {
         // utime and stime are the 12th and 13th fields after the name, which may itself hold blanks.
         let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
         let ticks: u64 = fields.skip(11).take(2).map(|field| field.parse::<u64>().expect("a tick count")).sum();
-        let bytes = |key| {
+        let number = |key| {
             let line = status.lines().find_map(|line| line.strip_prefix(key)).unwrap_or("0");
-            1024 * line.trim_end_matches("kB").trim().parse::<u64>().expect("a size in kB")
+            line.trim_end_matches("kB").trim().parse::<u64>().expect("a number")
         };
         Usage {
             cpu: Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second()),
-            rss: bytes("VmRSS:"),
-            peak_rss: bytes("VmHWM:"),
+            rss: 1024 * number("VmRSS:"),
+            peak_rss: 1024 * number("VmHWM:"),
+            anonymous: 1024 * number("RssAnon:"),
+            threads: number("Threads:"),
         }
     }
 }

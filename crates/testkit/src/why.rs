@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use crate::{Agent, PATIENCE, holds_within};
+use crate::{Agent, PATIENCE, holds_within, output_of};
 
 /// From a fault to its diagnosis.
 const PROMISE: Duration = Duration::from_secs(10);
@@ -14,10 +14,8 @@ const BLAMELESS: [&str; 3] = ["burst", "paused", "throttled"];
 /// What a command prints about the agent. It must succeed.
 #[track_caller]
 pub fn run(binary: &str, agent: &Agent, words: &[&str]) -> String {
-    let output =
-        Command::new(binary).args(words).arg("--state-dir").arg(agent.state_dir()).output().expect("run flumen");
-    assert!(output.status.success(), "{words:?}: {}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).expect("text")
+    String::from_utf8(output_of(Command::new(binary).args(words).arg("--state-dir").arg(agent.state_dir())))
+        .expect("text")
 }
 
 fn findings(binary: &str, agent: &Agent) -> Vec<Value> {

@@ -50,7 +50,6 @@ impl ZooKeeper {
     fn call(&self, words: &[&str]) {
         let mut command = server();
         command.args(["java", "zookeeper", "-XX:TieredStopAtLevel=1", "org.apache.zookeeper.ZooKeeperMain"]);
-        let ended = command.args(["-server", &self.servers()]).args(words).output().expect("run ZooKeeper's client");
-        assert!(ended.status.success(), "{words:?}: {}", String::from_utf8_lossy(&ended.stderr));
+        crate::output_of(command.args(["-server", &self.servers()]).args(words));
     }
 }

@@ -8,7 +8,7 @@ mod filters;
 mod installation;
 mod places;
 
-use flumen_testkit::Config;
+use flumen_testkit::{Config, outcome};
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -72,11 +72,6 @@ impl Folder {
         assert!(outcome.0 == code && outcome.1.contains(text), "{words}: {}\n{}", outcome.0, outcome.1);
         outcome.1
     }
-}
-
-fn outcome(command: &mut Command) -> (i32, String) {
-    let output = command.output().unwrap();
-    (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
 }
 
 /// Runs an agent until it logs `text`. Returns its log up to the end of that line.

@@ -1,7 +1,7 @@
 //! Every format and codec, as Hadoop's and Avro's readers see it.
 
 use super::*;
-use flumen_testkit::{Checker, Format, Hdfs, Lines, read_with_java, wait_until};
+use flumen_testkit::{Checker, Format, Hdfs, Lines, output_of, read_with_java, wait_until};
 use std::collections::BTreeMap;
 use std::process::Command;
 use std::time::Duration;
@@ -31,12 +31,6 @@ fn formats(schema_url: &str) -> BTreeMap<String, String> {
         formats.insert(format!("avro-{codec}"), keys + "; serializer.syncIntervalBytes=100000");
     }
     formats
-}
-
-fn run(command: &mut Command) -> Vec<u8> {
-    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
-    output.stdout
 }
 
 #[test]
@@ -123,15 +117,17 @@ fn after_kills_every_file_in_hdfs_is_whole_and_each_line_is_there_once() {
     };
     for name in formats.keys().map(String::as_str).chain(["avro-file-roll"]) {
         match name {
-            "zstd" | "lzop" => check(name, &run(Command::new(name).arg("-dc").args(files_under(read.join(name))))),
+            "zstd" | "lzop" => {
+                check(name, &output_of(Command::new(name).arg("-dc").args(files_under(read.join(name)))))
+            }
             _ => check(name, text_under(read.join(name)).as_bytes()),
         }
     }
 
     hdfs.dfs(&["-get", "/logs/gzip", &out.to_string_lossy()]);
-    run(Command::new("gzip").arg("-t").args(data_files(&out.join("gzip"))));
+    output_of(Command::new("gzip").arg("-t").args(data_files(&out.join("gzip"))));
     let globs = ["gzip", "bzip2", "deflate", "snappy", "lz4", "sequence-text"].map(|name| format!("/logs/{name}/*"));
-    let shown = String::from_utf8(run(hdfs.command("dfs").arg("-text").args(&globs))).unwrap();
+    let shown = String::from_utf8(output_of(hdfs.command("dfs").arg("-text").args(&globs))).unwrap();
     let bodies: String = shown.split_inclusive('\n').filter_map(|line| line.rsplit('\t').next()).collect();
     assert!(bodies == fs::read_to_string(&input).unwrap().repeat(globs.len()));
 }
@@ -156,13 +152,13 @@ fn fifty_kills_leave_no_local_file_that_ends_too_early() {
         let read = || {
             let mut files = files_under(out.join(codec));
             files.retain(|file| file.extension().is_some_and(|extension| extension != "tmp"));
-            run(Command::new(codec).arg("-dcf").args(files))
+            output_of(Command::new(codec).arg("-dcf").args(files))
         };
         wait_until("every line", || read().len() >= expected.len());
     }
     assert!(agent.terminate().success());
     for codec in codecs {
-        let text = run(Command::new(codec).arg("-dc").args(files_under(out.join(codec))));
+        let text = output_of(Command::new(codec).arg("-dc").args(files_under(out.join(codec))));
         assert!(text.len() >= expected.len() && fs::read(&input).unwrap().starts_with(&text), "{codec}");
     }
 }

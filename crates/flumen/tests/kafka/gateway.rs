@@ -1,6 +1,6 @@
 //! examples/gateway.conf, fed by Flume's Java client and read back with Hadoop's and Kafka's.
 
-use flumen_testkit::{Agent, Config, Gateway, Hdfs, Kafka, files_under, wait_until};
+use flumen_testkit::{Agent, Config, Gateway, Hdfs, Kafka, files_under, output_of, wait_until};
 use std::collections::{BTreeSet, HashSet};
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
@@ -39,7 +39,7 @@ fn every_record_arrives_once_or_is_a_sealed_dead_letter_that_can_be_replayed(job
     assert!(agent.terminate().success());
     job.assert_nothing_in_clear(&agent, &whole);
 
-    let letters = dead_letters(&agent, &["show", "--decrypt", "--raw"]);
+    let letters = output_of(&mut agent.command(&["deadletter", "show", "--decrypt", "--raw"]));
     let holds = |part: &[u8]| letters.windows(part.len()).any(|window| window == part);
     let expected = || bad.iter().map(String::as_bytes).chain(broken.map(|file| file.1));
     assert!(expected().all(|body| holds(&[body, b"\n"].concat())));
@@ -52,7 +52,7 @@ fn every_record_arrives_once_or_is_a_sealed_dead_letter_that_can_be_replayed(job
     {
         let config = job.config.clone().set(&format!("a1.sources.r1.interceptors.{key}"), value);
         fs::write(agent.config_file(), &*config).unwrap();
-        dead_letters(&agent, &["replay"]);
+        agent.dead_letters(&["replay"]);
         agent.restart();
         let replayed = mended.len() + mended.iter().filter(|record| Gateway::is_web(record.as_bytes())).count();
         let sinks = ["SINK.hdfs1", "SINK.hdfs2", "SINK.kafka1", "SINK.kafka2"];
@@ -171,14 +171,6 @@ impl<'a> Job<'a> {
             assert!(!has_number && !bytes.windows(32).any(|window| *window == gzip[100..132]), "{}", file.display());
         }
     }
-}
-
-fn dead_letters(agent: &Agent, args: &[&str]) -> Vec<u8> {
-    let mut command = Command::new(FLUMEN);
-    command.arg("deadletter").args(args).args(["-n", "a1", "-f"]).arg(agent.config_file());
-    let output = command.arg("--state-dir").arg(agent.state_dir()).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    output.stdout
 }
 
 fn web(records: &[String]) -> Vec<String> {

@@ -4,7 +4,7 @@ mod chains;
 mod outputs;
 mod runs;
 
-use flumen_testkit::{Agent, Config, read_folder};
+use flumen_testkit::{Agent, Config, outcome, read_folder};
 use serde_json::Value;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -55,9 +55,8 @@ impl Place {
     /// The run must end so. Returns all that it printed.
     #[track_caller]
     fn text(&self, words: &str, code: i32) -> String {
-        let Output { status, stdout, stderr } = self.command(words).output().unwrap();
-        let text = String::from_utf8([stdout, stderr].concat()).unwrap();
-        assert_eq!(status.code(), Some(code), "{words}\n{text}");
+        let (actual, text) = outcome(&mut self.command(words));
+        assert_eq!(actual, code, "{words}\n{text}");
         text
     }
 

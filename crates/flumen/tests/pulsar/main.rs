@@ -6,7 +6,6 @@ mod security;
 
 use std::fs::File;
 use std::io::Write;
-use std::process::Command;
 
 use flumen_testkit::{Agent, Config, Pulsar, Trials};
 use tempfile::TempDir;
@@ -88,12 +87,5 @@ fn values(pulsar: &Pulsar, topic: &str) -> Vec<String> {
 }
 
 fn dead_letters(agent: &Agent) -> String {
-    let (config, state) = (agent.config_file(), agent.state_dir());
-    let shown = Command::new(FLUMEN)
-        .args(["deadletter", "show", "-n", "a1", "-f"])
-        .arg(config)
-        .arg("--state-dir")
-        .arg(state)
-        .output();
-    String::from_utf8(shown.unwrap().stdout).unwrap()
+    agent.dead_letters(&["show"])
 }

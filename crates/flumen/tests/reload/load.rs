@@ -111,9 +111,8 @@ fn two_hundred_reloads_under_load_lose_and_repeat_nothing() {
     let size = |file: &PathBuf| file.metadata().map_or(0, |found| found.len());
     let delivered = || flumen_testkit::files_under(site.path("out")).iter().map(size).sum::<u64>();
     flumen_testkit::holds_within(flumen_testkit::PATIENCE, || delivered() >= bytes);
-    let descriptors = || std::fs::read_dir(format!("/proc/{}/fd", agent.pid())).unwrap().flatten();
-    let is_tidy = flumen_testkit::holds_within(Duration::from_secs(20), || descriptors().count() < 60);
-    assert!(is_tidy, "{:#?}", Vec::from_iter(descriptors().flat_map(|it| it.path().read_link())));
+    let is_tidy = flumen_testkit::holds_within(Duration::from_secs(20), || agent.descriptors().len() < 60);
+    assert!(is_tidy, "{:#?}", agent.descriptors());
     assert_eq!(agent.terminate().code(), Some(0));
     let report = site.report(written());
     println!("{report}");

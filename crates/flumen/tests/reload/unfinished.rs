@@ -2,7 +2,6 @@
 
 use crate::*;
 use std::os::unix::fs::PermissionsExt;
-use std::process::Command;
 
 /// A file channel holds 100 events for a next tier that is down, and a memory channel has replaced it.
 fn half_reloaded(site: &Site, next_port: u16) -> (Agent, Sender) {
@@ -16,12 +15,6 @@ fn half_reloaded(site: &Site, next_port: u16) -> (Agent, Sender) {
 
 fn next_tier(site: &Site, port: u16) -> Agent {
     start(&site.config.clone().set("a1.sources.r1.type", "avro").set("a1.sources.r1.port", port))
-}
-
-fn drain(agent: &Agent) -> Command {
-    let mut command = Command::new(FLUMEN);
-    command.args(["drain", "-n", "a1", "-f"]).arg(agent.config_file()).arg("--state-dir").arg(agent.state_dir());
-    command
 }
 
 fn copies(agent: &Agent) -> Vec<PathBuf> {
@@ -47,7 +40,7 @@ fn a_drain_empties_both_channels() {
     let (agent, mut sender) = half_reloaded(&site, port);
     sender.send(100);
     agent.wait_for_metric("CHANNEL.c2", "ChannelSize", 100);
-    let mut draining = drain(&agent).spawn().unwrap();
+    let mut draining = agent.command(&["drain"]).spawn().unwrap();
     agent.wait_for_log("draining");
     let _next_tier = next_tier(&site, port);
     assert!(draining.wait().unwrap().success());
@@ -74,7 +67,7 @@ fn after_a_crash_a_drain_empties_the_removed_channel() {
     let (mut agent, sender) = half_reloaded(&site, port);
     agent.kill();
     let _next_tier = next_tier(&site, port);
-    assert!(drain(&agent).status().unwrap().success());
+    assert!(agent.command(&["drain"]).status().unwrap().success());
     site.wait_for_exactly(&sender);
 }
 

@@ -102,8 +102,7 @@ fn command_for(agent: &Agent, words: &str) -> Command {
 
 /// The exit code, and standard output followed by standard error.
 fn run(mut command: Command) -> (i32, String) {
-    let output = command.output().unwrap();
-    (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    flumen_testkit::outcome(&mut command)
 }
 
 #[track_caller]

@@ -7,7 +7,6 @@ mod slow;
 
 use flumen_testkit::{Agent, AgentOptions, Config, read_folder, server, wait_until};
 use std::fs;
-use std::io::Write;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -66,11 +65,7 @@ fn command(dir: &Path, config: &str, words: &str) -> Command {
 
 /// The exit code, standard output and standard error.
 fn run(command: &mut Command, input: &str) -> (i32, String, String) {
-    let mut file = tempfile::NamedTempFile::new().unwrap();
-    file.write_all(input.as_bytes()).unwrap();
-    let output = command.stdin(file.reopen().unwrap()).output().unwrap();
-    let [out, log] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    (output.status.code().unwrap(), out, log)
+    flumen_testkit::outcome_given(command, input.as_bytes())
 }
 
 fn text_under(folder: &Path) -> String {

@@ -97,8 +97,7 @@ impl Site {
     fn run(&self, words: &[&str], more: impl FnOnce(&mut Command) -> &mut Command) -> String {
         std::fs::write(self.path("flume.conf"), &*self.config).unwrap();
         let mut command = Command::new(FLUMEN);
-        let output = more(command.args(words).args(["-n", "a1", "-f"]).arg(self.path("flume.conf"))).output().unwrap();
-        String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into()
+        flumen_testkit::outcome(more(command.args(words).args(["-n", "a1", "-f"]).arg(self.path("flume.conf")))).1
     }
 }
 

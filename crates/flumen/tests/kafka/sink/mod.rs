@@ -9,7 +9,6 @@ mod settings;
 use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
-use std::process::Command;
 
 use flumen_testkit::{Agent, AgentOptions, Checker, Config, Format, Kafka, Lines, Report};
 use tempfile::TempDir;
@@ -103,9 +102,5 @@ fn values(kafka: &Kafka, topic: &str) -> Vec<String> {
 
 /// What `flumen deadletter show` prints.
 fn dead_letters(agent: &Agent, flags: &[&str]) -> String {
-    let mut command = Command::new(FLUMEN);
-    command.args(["deadletter", "show", "-n", "a1", "-f"]).arg(agent.config_file());
-    let output = command.arg("--state-dir").arg(agent.state_dir()).args(flags).output().unwrap();
-    assert!(output.status.success(), "{output:?}");
-    String::from_utf8(output.stdout).unwrap()
+    agent.dead_letters(&[&["show"], flags].concat())
 }

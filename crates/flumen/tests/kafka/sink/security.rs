@@ -50,8 +50,7 @@ fn assert_refused(flow: &Flow, words: &str, launch: impl FnOnce(AgentOptions) ->
 fn run(dir: &Path, command: &str, variables: &[(&str, &Path)]) {
     let mut words = command.split(' ');
     let mut command = Command::new(words.next().unwrap());
-    let output = command.args(words).envs(variables.iter().copied()).current_dir(dir).output().unwrap();
-    assert!(output.status.success(), "{output:?}");
+    flumen_testkit::output_of(command.args(words).envs(variables.iter().copied()).current_dir(dir));
 }
 
 #[test]
