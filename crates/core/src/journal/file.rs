@@ -24,6 +24,8 @@ pub struct Found {
     pub snapshot: Option<Vec<u8>>,
     pub changes: Vec<Vec<u8>>,
     pub damaged: bool,
+    /// The files that all this comes from, each with its bytes up to the end of its last record.
+    pub relied_on: Vec<(usize, Vec<u8>)>,
     /// Which file has the snapshot.
     file: usize,
     /// The highest in either file.
@@ -55,14 +57,18 @@ impl Pair {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => disk.open(&path, Open::Create),
                 other => other,
             }?;
-            allocate(&*file, ALLOCATED_BYTES)?;
-            // A killed process may have left changes unsynced, and we are about to act on them.
-            file.adopt(0).map(|()| file)
+            allocate(&*file, ALLOCATED_BYTES).map(|()| file)
         };
         let [first, second] = paths(path).map(open);
         let files = [first?, second?];
-        disk.sync_folder(path.parent().expect("a journal lies in a folder"))?;
         let found = read(disk, path, version)?;
+        // A killed process may have left changes unsynced, and we are about to act on them. If its last sync failed,
+        // Linux shows the bytes but takes them for written, so they are written again.
+        for (file, records) in &found.relied_on {
+            files[*file].write_at(0, &[records])?;
+        }
+        files.iter().try_for_each(|file| file.sync())?;
+        disk.sync_folder(path.parent().expect("a journal lies in a folder"))?;
         let current = if found.snapshot.is_some() { found.file } else { 1 };
         Ok((Self { files, version, current, generation: found.generation, tail: None }, found))
     }
@@ -133,7 +139,9 @@ pub fn read(disk: &dyn Disk, path: &Path, version: u32) -> Result<Found> {
             other => other?,
         };
         match read_file(&bytes, version)? {
-            Some(found) => files.push(Found { file: number, ..found }),
+            Some((found, end)) => {
+                files.push(Found { file: number, relied_on: vec![(number, bytes[..end].to_vec())], ..found });
+            }
             // The head lies in one sector, so no power cut tears it.
             None => headless |= bytes.iter().take(HEAD_BYTES).any(|&byte| byte != 0),
         }
@@ -144,6 +152,7 @@ pub fn read(disk: &dyn Disk, path: &Path, version: u32) -> Result<Found> {
         // The newest snapshot was the other file's last state, plus the changes that made it start over.
         Some(mut older) if newest.snapshot.is_none() => {
             older.changes.extend(newest.changes);
+            older.relied_on.extend(newest.relied_on);
             Found { damaged: older.damaged || newest.damaged, generation: newest.generation, ..older }
         }
         _ => newest,
@@ -152,7 +161,8 @@ pub fn read(disk: &dyn Disk, path: &Path, version: u32) -> Result<Found> {
     Ok(found)
 }
 
-fn read_file(bytes: &[u8], version: u32) -> Result<Option<Found>> {
+/// Also returns where its last record ends.
+fn read_file(bytes: &[u8], version: u32) -> Result<Option<(Found, usize)>> {
     let Some((head, mut sum)) = bytes.get(..HEAD_BYTES).map(|head| head.split_at(HEAD_BYTES - 4)) else {
         return Ok(None);
     };
@@ -189,7 +199,7 @@ fn read_file(bytes: &[u8], version: u32) -> Result<Option<Found>> {
     if found.damaged {
         found.changes.extend(after_gap);
     }
-    Ok(Some(found))
+    Ok(Some((found, expected)))
 }
 
 fn read_record(bytes: &[u8]) -> Option<(&[u8], usize)> {

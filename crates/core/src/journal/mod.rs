@@ -175,7 +175,7 @@ async fn write<S: State>(shared: Arc<Shared<S>>, mut pair: Pair, env: Env, stats
             (bytes, pending.changes, is_snapshot, sync)
         };
         let salt = if is_snapshot { env.machine.random() } else { 0 };
-        let _wait = stats.waiting(Peer::Disk, "a write", folder);
+        let _wait = stats.waiting(Peer::Disk, if sync { "a sync" } else { "a write" }, folder);
         let result;
         (pair, result) = env
             .blocking(move |_| {
@@ -274,6 +274,30 @@ mod tests {
         let journal = open::<1>(folder.path()).await.unwrap();
         assert_eq!(journal.state().0, ["one", "three"]);
         assert!(journal.was_damaged());
+    }
+
+    #[tokio::test]
+    async fn syncs_are_timed_apart_from_the_quick_writes() {
+        let (folder, stats) = (tempfile::tempdir().unwrap(), Stats::new(Role::Channel, "c1"));
+        let journal = Journal::<Lines<1>>::open(&Env::real(), &stats, folder.path().join("j")).await.unwrap();
+        journal.append("one".into());
+        journal.sync().await;
+        let seen = stats.changes();
+        journal.append("two".into());
+        stats.changed_since(seen).await;
+        journal.sync().await;
+        let ended = Vec::from_iter(stats.timings().iter().map(|it| (it.step, it.counts.iter().sum::<u64>())));
+        assert_eq!(ended, [("a sync", 2), ("a write", 1)]);
+    }
+
+    #[tokio::test]
+    async fn opening_rewrites_only_the_records_of_the_newer_file() {
+        let folder = tempfile::tempdir().unwrap();
+        write_lines(folder.path(), &["one"]).await;
+        write_lines(folder.path(), &["two", "three"]).await;
+        let found = file::read(&*Env::real().disk, &folder.path().join("j"), 1).unwrap();
+        let [(1, records)] = &found.relied_on[..] else { panic!("the second file alone") };
+        assert!(records.ends_with(b"three"));
     }
 
     #[tokio::test]
