@@ -13,6 +13,9 @@ pub use net::{DatagramSocket, Datagrams, Listener, Net, SocketFacts, Stream};
 
 use crate::id::Run;
 use async_trait::async_trait;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use std::any::Any;
 use std::sync::Arc;
 
 #[derive(Clone)]
@@ -44,7 +47,8 @@ pub trait Machine: Send + Sync {
 pub type Task<T = ()> = tokio_util::task::AbortOnDropHandle<T>;
 
 pub fn spawn<T: Send + 'static>(future: impl Future<Output = T> + Send + 'static) -> Task<T> {
-    Task::new(tokio::spawn(future))
+    // Unboxed, each future would get its own copy of the runtime's code for a task.
+    Task::new(tokio::spawn(future.boxed()))
 }
 
 impl Env {
@@ -62,9 +66,25 @@ impl Env {
     }
 
     /// Runs disk calls or heavy work. One call costs microseconds, so make it per batch.
-    pub async fn blocking<T: Send + 'static>(&self, work: impl FnOnce(&dyn Disk) -> T + Send + 'static) -> T {
-        let (disk, (result, received)) = (self.disk.clone(), tokio::sync::oneshot::channel());
-        self.machine.run_blocking(Box::new(move || drop(result.send(work(&*disk))))).await;
-        received.await.expect("the work ran")
+    pub fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&dyn Disk) -> T + Send + 'static,
+    ) -> impl Future<Output = T> + Send {
+        self.blocking_untyped(Box::new(|disk| Box::new(work(disk)))).map(unboxed)
     }
+
+    /// Compiled once, where a generic body would be for each of hundreds of callers.
+    fn blocking_untyped(&self, work: Box<dyn FnOnce(&dyn Disk) -> Untyped + Send>) -> BoxFuture<'_, Untyped> {
+        Box::pin(async move {
+            let (disk, (result, received)) = (self.disk.clone(), tokio::sync::oneshot::channel());
+            self.machine.run_blocking(Box::new(move || drop(result.send(work(&*disk))))).await;
+            received.await.expect("the work ran")
+        })
+    }
+}
+
+type Untyped = Box<dyn Any + Send>;
+
+fn unboxed<T: 'static>(result: Untyped) -> T {
+    *result.downcast().expect("it is what the work returned")
 }

@@ -52,31 +52,41 @@ impl<T: Value> Setting for T {
     const REQUIRED: bool = true;
 
     fn read(section: &mut Section, key: &str, default: Option<&str>) -> Option<Self> {
-        let Some(text) = section.take(key).or(default.map(String::from)) else {
-            section.error(key, "is required", format_args!("set it to {}", T::EXPECTS));
-            return None;
-        };
+        let text = required_text(section, key, default, T::EXPECTS)?;
         let detail = match T::parse(&text, section) {
             Ok(value) => return Some(value),
-            Err(detail) if detail.is_empty() => detail,
-            Err(detail) => format!(": {detail}"),
+            Err(detail) => detail,
         };
-        let fix = if text.contains(" #") { "a comment needs a line of its own" } else { "" };
         let stand_in = match T::IF_WRONG {
             IfWrong::Error => None,
             IfWrong::UseDefault => default,
             IfWrong::Use(text) => Some(text),
         };
-        match stand_in {
-            Some(default) => {
-                section.warn(key, format_args!("must be {}{detail}; using {default}", T::EXPECTS), fix);
-                T::parse(default, section).ok()
-            }
-            None => {
-                section.error(key, format_args!("must be {}{detail}", T::EXPECTS), fix);
-                None
-            }
-        }
+        report_wrong(section, (key, &text), (T::EXPECTS, &detail), stand_in);
+        T::parse(stand_in?, section).ok()
+    }
+}
+
+// These two are apart from `read` so that they are compiled once, and not for each type in each crate.
+fn required_text(section: &mut Section, key: &str, default: Option<&str>, expects: &str) -> Option<String> {
+    let text = section.take(key).or(default.map(String::from));
+    if text.is_none() {
+        section.error(key, "is required", format_args!("set it to {expects}"));
+    }
+    text
+}
+
+fn report_wrong(
+    section: &mut Section,
+    (key, text): (&str, &str),
+    (expects, detail): (&str, &str),
+    stand_in: Option<&str>,
+) {
+    let message = if detail.is_empty() { format!("must be {expects}") } else { format!("must be {expects}: {detail}") };
+    let fix = if text.contains(" #") { "a comment needs a line of its own" } else { "" };
+    match stand_in {
+        Some(stand_in) => section.warn(key, format_args!("{message}; using {stand_in}"), fix),
+        None => section.error(key, message, fix),
     }
 }
 
