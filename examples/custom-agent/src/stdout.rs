@@ -1,6 +1,6 @@
 use async_trait::async_trait;
 use flumen::settings::Check;
-use flumen::sink::{Delivery, Notebook, Pace, SetAside, Sink, SinkPromise, SinkSettings};
+use flumen::sink::{Delivery, Notebook, SetAside, Sink, SinkSettings};
 use flumen::{Context, Describe, Doing, Result, settings};
 use std::io::Write;
 use std::sync::Arc;
@@ -18,10 +18,6 @@ impl Describe for Stdout {}
 
 #[async_trait]
 impl SinkSettings for Stdout {
-    fn promise(&self) -> SinkPromise {
-        SinkPromise::AtLeastOnce
-    }
-
     async fn start(&self, context: Context, _: Arc<dyn Notebook>) -> Result<Box<dyn Sink>> {
         Ok(Box::new(Printer { header: self.header.clone(), context }))
     }
@@ -34,10 +30,6 @@ struct Printer {
 
 #[async_trait]
 impl Sink for Printer {
-    fn pace(&self) -> Pace {
-        Pace::EachWrite
-    }
-
     /// After an error the agent pauses, and brings the same batches again.
     async fn write(&mut self, deliveries: Vec<Delivery>, aside: &mut SetAside) -> Result<()> {
         let mut text = Vec::new();

@@ -1,7 +1,7 @@
 //! Shows events in the agent's own log.
 
 use async_trait::async_trait;
-use flumen_core::component::{Context, Delivery, Describe, Notebook, Pace, SetAside, Sink, SinkPromise, SinkSettings};
+use flumen_core::component::{Context, Delivery, Describe, Notebook, SetAside, Sink, SinkSettings};
 use flumen_core::settings::{Check, Lenient};
 use flumen_core::{Batch, Result, settings};
 use std::fmt::{self, Display, Write};
@@ -27,10 +27,6 @@ impl Describe for Logger {}
 
 #[async_trait]
 impl SinkSettings for Logger {
-    fn promise(&self) -> SinkPromise {
-        SinkPromise::AtLeastOnce
-    }
-
     async fn start(&self, context: Context, _: Arc<dyn Notebook>) -> Result<Box<dyn Sink>> {
         Ok(Box::new(LoggerSink { most_bytes: self.most_bytes.0.try_into().unwrap_or(usize::MAX), context }))
     }
@@ -43,10 +39,6 @@ struct LoggerSink {
 
 #[async_trait]
 impl Sink for LoggerSink {
-    fn pace(&self) -> Pace {
-        Pace::EachWrite
-    }
-
     async fn write(&mut self, deliveries: Vec<Delivery>, aside: &mut SetAside) -> Result<()> {
         for delivery in deliveries {
             let batch = delivery.unpack(&self.context.env, aside).await;

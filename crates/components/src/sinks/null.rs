@@ -1,7 +1,7 @@
 //! Discards events.
 
 use async_trait::async_trait;
-use flumen_core::component::{Context, Delivery, Describe, Notebook, Pace, SetAside, Sink, SinkPromise, SinkSettings};
+use flumen_core::component::{Context, Delivery, Describe, Notebook, SetAside, Sink, SinkPromise, SinkSettings};
 use flumen_core::settings::Check;
 use flumen_core::{Result, settings};
 use std::sync::Arc;
@@ -31,10 +31,6 @@ impl SinkSettings for Null {
 
 #[async_trait]
 impl Sink for Null {
-    fn pace(&self) -> Pace {
-        Pace::EachWrite
-    }
-
     async fn write(&mut self, _: Vec<Delivery>, _: &mut SetAside) -> Result<()> {
         Ok(())
     }

@@ -12,7 +12,9 @@ use std::time::Duration;
 
 #[async_trait]
 pub trait SinkSettings: Describe + std::any::Any {
-    fn promise(&self) -> SinkPromise;
+    fn promise(&self) -> SinkPromise {
+        SinkPromise::AtLeastOnce
+    }
 
     /// How long batches in doubt wait for this sink before another sink of the channel may take them.
     fn doubt_timeout(&self) -> Duration {
@@ -33,7 +35,8 @@ pub enum SinkPromise {
     Discards,
 }
 
-/// A sink writes, then makes it safe. The agent takes, retries, rewinds and counts.
+/// A sink writes, then makes it safe. The agent takes, retries, rewinds and counts. One whose events are safe when
+/// `write` returns needs no other method.
 ///
 /// The agent calls `open`, then `write` and `checkpoint` many times, and at the end `close`. After any error or panic
 /// it waits for the checkpoints under way, calls `abandon`, pauses, and begins again with `open` and the batches that
@@ -46,7 +49,9 @@ pub trait Sink: Send {
     }
 
     /// Asked after each `open`.
-    fn pace(&self) -> Pace;
+    fn pace(&self) -> Pace {
+        Pace::EachWrite
+    }
 
     /// How long what was written may wait for a [`Pace::Timed`] checkpoint while no sender does. Asked after each write.
     /// `Duration::MAX` leaves it to `attention`.
