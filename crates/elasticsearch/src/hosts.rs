@@ -15,6 +15,8 @@ const HTTP_PORT: u16 = 9200;
 pub struct Hosts {
     pub urls: Vec<Url>,
     pub tls: ClientTls,
+    /// Whether a host is reached without TLS only because it has no scheme.
+    pub assumes_http: bool,
 }
 
 impl Setting for Hosts {
@@ -25,6 +27,7 @@ impl Setting for Hosts {
     fn read(section: &mut Section, key: &str, _: Option<&str>) -> Option<Self> {
         let is_rest = section.take("client").is_some_and(|client| client.eq_ignore_ascii_case("rest"));
         let texts = Commas::<String>::read(section, key, None).map(|texts| texts.0);
+        let assumes_http = texts.iter().flatten().any(|text| !text.contains("://"));
         let urls = texts.and_then(|texts| texts.iter().map(|text| url_of(text, is_rest, section, key)).collect());
         let has_tls = |urls: &Vec<Url>| urls.iter().any(|url| url.origin.is_https);
         let tls = ClientTls::read_if(urls.as_ref().is_some_and(has_tls), section);
@@ -34,7 +37,7 @@ impl Setting for Hosts {
                 distinct.push(url);
             }
         }
-        Some(Self { urls: distinct, tls: tls? })
+        Some(Self { urls: distinct, tls: tls?, assumes_http })
     }
 }
 

@@ -97,6 +97,10 @@ impl ElasticsearchSink {
             (None, Some(_), _) => section.error("username", "is required with password", ""),
             (Some(name), ..) if name.contains(':') => section.error("username", "must not hold a colon", ""),
             (.., Some(key)) if !is_token(key) => section.error("apiKey", "must be one word, in ASCII", ""),
+            _ if self.hosts.assumes_http => {
+                let fix = "write https:// before each host, or http:// if that is meant";
+                section.error("hostNames", "has a host without a scheme, which would get the login in clear", fix);
+            }
             _ if self.hosts.urls.iter().all(|url| url.origin.is_https) => {}
             _ => section.warn("hostNames", "gets the login without TLS", "write https:// before each host"),
         }

@@ -171,6 +171,7 @@ fn wrong_keys_are_named_without_their_secrets() {
         (&[("password", "s3cret")], "username is required"),
         (&[("username", "u"), ("password", "s3cret"), ("apiKey", "s3cret")], "apiKey cannot be used with username"),
         (&[("apiKey", "s3cret\u{1}")], "apiKey must be one word"),
+        (&[("hostNames", "https://a,b:9200"), ("apiKey", "s3cret")], "would get the login in clear"),
         (&[("concurrentRequests", "65")], "must be at most 64"),
     ] {
         let (settings, problems) = read(keys);
