@@ -13,10 +13,11 @@ impl Config {
         Config(text.lines().map(|line| format!("{}\n", line.trim_start())).collect())
     }
 
-    /// examples/collector.conf, tailing `*.log` in the folder [`Config::logs_dir`], and sending to `port`.
+    /// examples/collector.conf, tailing `*.log` in the folder [`Config::logs_dir`], and sending to `port`. It has
+    /// no interceptor, so that a test may bring its own.
     pub fn collector(dir: &Path, port: u16) -> Config {
         std::fs::create_dir_all(Config::logs_dir(dir)).expect("create the folder of logs");
-        let example = Config::new(include_str!("../../../examples/collector.conf"));
+        let example = Config::new(include_str!("../../../examples/collector.conf")).without("a1.sources.r1.int");
         example.replace(" /data/", format!(" {}/", dir.display())).set("a1.sinks.k1.port", port)
     }
 
@@ -31,9 +32,12 @@ impl Config {
         files.iter().filter_map(|file| file["pos"].as_u64()).sum()
     }
 
-    /// examples/aggregator.conf, listening on `port`, queueing in `dir`, and writing below `/data/logs` in HDFS.
+    /// examples/aggregator.conf, listening on `port`, queueing in `dir`, and writing below `/data/logs` in HDFS. It
+    /// goes by its own clock, so that any sender will do, and its open files are not hidden.
     pub fn aggregator(dir: &Path, port: u16) -> Config {
-        let example = Config::new(include_str!("../../../examples/aggregator.conf"));
+        let example = Config::new(include_str!("../../../examples/aggregator.conf"))
+            .set("a1.sinks.k1.hdfs.useLocalTimeStamp", true)
+            .without("a1.sinks.k1.hdfs.inUsePrefix");
         example.replace(" /data/flume", format!(" {}/flume", dir.display())).set("a1.sources.r1.port", port)
     }
 
