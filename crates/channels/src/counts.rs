@@ -11,8 +11,8 @@ use flumen_core::counts::{Counts, Hour, Page, Row};
 use flumen_core::env::Disk;
 use flumen_core::id::Stamp;
 use flumen_core::journal::Journal;
-use flumen_core::{Doing, Error, Events, Result, checksum};
-use serde::de::DeserializeOwned;
+use flumen_core::value_file::{self, VERSION};
+use flumen_core::{Doing, Events, Result};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::io;
@@ -21,7 +21,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 const FOLDER: &str = "counts";
-const VERSION: &str = "v1";
 /// Of hours with counts, so that neither a long stop nor a wrong clock wipes them.
 const HOURS_KEPT: usize = 100 * 24;
 const RETRY: Duration = Duration::from_secs(60);
@@ -132,7 +131,7 @@ impl Moment {
         let unfinished = (!self.is_filed).then(|| path(&folder, hour, self.filing));
         let files = if self.may_have_files { list(disk, &folder)? } else { Vec::new() };
         for (_, file) in files.iter().filter(|it| it.0 == hour && Some(&it.1) != unfinished.as_ref()) {
-            self.counts += read_file(disk, file)?.unwrap_or_default();
+            self.counts += value_file::read(disk, file)?.unwrap_or_default();
         }
         let Counts { rows, vanished } = self.counts.of_hour(hour);
         let row = |(tag, figures): (_, flumen_core::counts::Figures)| {
@@ -181,7 +180,7 @@ async fn write_leaving(queue: &Queue) -> Result<()> {
     let folder = queue.home.join(FOLDER);
     let write = move |disk: &dyn Disk| {
         for hour in counts.hours().collect::<BTreeSet<_>>() {
-            write_file(disk, &path(&folder, hour, id), &counts.of_hour(hour))?;
+            value_file::write(disk, &path(&folder, hour, id), &counts.of_hour(hour))?;
         }
         forget_oldest(disk, &folder)
     };
@@ -214,30 +213,4 @@ fn list(disk: &dyn Disk, folder: &Path) -> Result<Vec<(Hour, PathBuf)>> {
         Vec::from_iter(names.filter_map(|it| Some((Hour(it.split_once('-')?.0.parse().ok()?), folder.join(it)))));
     files.sort();
     Ok(files)
-}
-
-/// A checksum and the value in postcard. It creates the folder.
-pub fn write_file(disk: &dyn Disk, path: &Path, value: &impl Serialize) -> Result<()> {
-    let payload = postcard::to_stdvec(value).expect("writing to memory");
-    disk.create_folders(path.parent().expect("a file lies in a folder"))
-        .and_then(|()| disk.replace(path, &[&checksum(&[&payload]).to_le_bytes()[..], &payload].concat()))
-        .doing(|| format!("cannot write {}", path.display()))
-}
-
-/// `None` if there is no such file.
-pub fn read_file<T: DeserializeOwned>(disk: &dyn Disk, path: &Path) -> Result<Option<T>> {
-    let name = path.display();
-    if let Some(version) = path.extension().filter(|version| *version != VERSION) {
-        return Err(Error::retry(format_args!(
-            "{name} has format {}, and this flumen reads {VERSION}",
-            version.display()
-        )));
-    }
-    let bytes = match disk.read(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-        other => other.doing(|| format!("cannot read {name}"))?,
-    };
-    let whole = bytes.split_first_chunk().filter(|(sum, payload)| u32::from_le_bytes(**sum) == checksum(&[payload]));
-    let value = whole.and_then(|(_, payload)| postcard::from_bytes(payload).ok());
-    value.map(Some).ok_or_else(|| Error::retry(format_args!("{name} is damaged")))
 }

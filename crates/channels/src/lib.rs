@@ -6,11 +6,8 @@
 pub mod counts;
 mod file;
 mod ledger;
-mod lender;
 mod memory;
-mod prepared;
 mod queue;
-mod ranges;
 mod spillable;
 
 pub use file::{FileChannel, Report};

@@ -1,8 +1,7 @@
 //! The memory channel.
 
 use crate::ledger::Change;
-use crate::lender::QueueLender;
-use crate::queue::{Entry, Origin, Queue, State};
+use crate::queue::{Entry, Origin, Queue, QueueLender, State};
 use async_trait::async_trait;
 use flumen_core::component::{Backlog, Channel, ChannelSettings, Context, Describe, Lender, Offer, Receipt, Ticket};
 use flumen_core::counts::{Counts, Hour, Page};

@@ -1,6 +1,14 @@
 //! Batches, ids, settings, and the contracts between the agent and its components.
 //!
 //! Nothing here knows any particular source, channel or sink.
+//!
+//! | For | Modules |
+//! |---|---|
+//! | Writing a component | [`component`], [`settings`](mod@settings), [`batch`], [`error`], [`stats`], [`env`](mod@env) |
+//! | Delivering exactly once | [`id`], [`replay`], [`journal`], [`store`] |
+//! | Keeping within bounds | [`limits`], [`budget`], [`fair`], [`retry`] |
+//! | What travels beside the events | [`counts`], [`marks`] |
+//! | The agent | [`plan`], [`cipher`], [`value_file`], [`watch`] |
 
 mod address;
 pub mod batch;
@@ -21,6 +29,7 @@ pub mod retry;
 pub mod settings;
 pub mod stats;
 pub mod store;
+pub mod value_file;
 pub mod watch;
 
 pub use address::Address;

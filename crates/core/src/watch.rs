@@ -32,8 +32,13 @@ impl<T> Watch<T> {
 
     pub fn update<R>(&self, change: impl FnOnce(&mut T) -> R) -> R {
         let result = change(&mut self.lock());
-        self.0.1.notify_waiters();
+        self.wake();
         result
+    }
+
+    /// Has the waiters look again, after a change elsewhere that their conditions depend on.
+    pub fn wake(&self) {
+        self.0.1.notify_waiters();
     }
 
     /// Safe to cancel.

@@ -5,11 +5,11 @@ pub(crate) mod telling;
 pub use telling::{Heard, read_heard, read_told};
 
 use crate::{Site, View};
-use flumen_channels::counts::{read_counts, read_file, write_file};
+use flumen_channels::counts::read_counts;
 use flumen_core::counts::{Hour, Page, Row};
 use flumen_core::env::Disk;
 use flumen_core::plan::Plan;
-use flumen_core::{Env, Error, Result};
+use flumen_core::{Env, Error, Result, value_file};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -52,7 +52,7 @@ struct Index {
 impl Index {
     fn read(disk: &dyn Disk, state_dir: &Path) -> Result<Self> {
         let missing = || Error::retry(format_args!("{} is not the state folder of an agent", state_dir.display()));
-        read_file(disk, &state_dir.join(INDEX))?.ok_or_else(missing)
+        value_file::read(disk, &state_dir.join(INDEX))?.ok_or_else(missing)
     }
 
     fn sheet(&self, hour: Hour, at_ms: Option<i64>, pages: Vec<Page>) -> Sheet {
@@ -81,7 +81,7 @@ pub(crate) async fn note_channel(Site { env, id, state_dir, .. }: &Site, plan: &
         // A state folder may be moved or copied, and then read on another machine.
         let within = std::path::absolute(&state_dir).ok().and_then(|it| Some(home.strip_prefix(it).ok()?.to_owned()));
         now.names.insert(within.unwrap_or(home), name);
-        if now == before { Ok(()) } else { write_file(disk, &state_dir.join(INDEX), &now) }
+        if now == before { Ok(()) } else { value_file::write(disk, &state_dir.join(INDEX), &now) }
     };
     if let Err(error) = env.blocking(note).await {
         log::warn!("{error}; `flumen audit` may miss a channel");

@@ -7,9 +7,8 @@ use flumen_core::component::Context;
 use flumen_core::env::Disk;
 use flumen_core::id::{BatchId, Run, Stamp};
 use flumen_core::plan::{Plan, PlannedSource};
-use flumen_core::{Doing, Result, checksum};
+use flumen_core::value_file;
 use serde::{Deserialize, Serialize};
-use std::path::Path;
 
 const FILE_NAME: &str = "divisions.v1";
 /// How many earlier ways are remembered. Forgetting one can only cause repeats.
@@ -43,12 +42,12 @@ impl Division {
         } else {
             whole.clone()
         };
-        let (folder, stats) = (context.state_dir.clone(), context.stats.clone());
+        let (file, stats) = (context.state_dir.join(FILE_NAME), context.stats.clone());
         let load = move |disk: &dyn Disk| {
-            let known = read(disk, &folder).unwrap_or_else(|| vec![whole]);
+            let known: Vec<Self> = value_file::read(disk, &file).ok().flatten().unwrap_or_else(|| vec![whole]);
             let earlier: Vec<_> = known.iter().filter(|it| it.mark != now.mark).take(REMEMBERED).cloned().collect();
             if known.first() != Some(&now)
-                && let Err(error) = write(disk, &folder, &[&[now.clone()][..], &earlier].concat())
+                && let Err(error) = value_file::write(disk, &file, &[&[now.clone()][..], &earlier].concat())
             {
                 log::warn!(target: stats.label(), "{error}; after a crash, more batches may repeat");
             }
@@ -79,20 +78,6 @@ impl Division {
         let id = BatchId { run, number: number << PART_BITS | part & ((1 << PART_BITS) - 1) };
         Stamp { id, floor: if beyond(floor) == beyond(number) { floor << PART_BITS } else { 0 } }
     }
-}
-
-fn read(disk: &dyn Disk, folder: &Path) -> Option<Vec<Division>> {
-    let bytes = disk.read(&folder.join(FILE_NAME)).ok()?;
-    let (sum, payload) = bytes.split_first_chunk()?;
-    postcard::from_bytes(payload).ok().filter(|_| u32::from_le_bytes(*sum) == checksum(&[payload]))
-}
-
-fn write(disk: &dyn Disk, folder: &Path, divisions: &[Division]) -> Result<()> {
-    let (path, payload) = (folder.join(FILE_NAME), postcard::to_stdvec(divisions).expect("writing to memory"));
-    let bytes = [&checksum(&[&payload]).to_le_bytes()[..], &payload].concat();
-    disk.create_folders(folder)
-        .and_then(|()| disk.replace(&path, &bytes))
-        .doing(|| format!("cannot write {}", path.display()))
 }
 
 #[cfg(test)]

@@ -22,8 +22,7 @@ mod writer;
 
 pub use inspect::Report;
 
-use crate::lender::QueueLender;
-use crate::queue::Queue;
+use crate::queue::{Queue, QueueLender};
 use async_trait::async_trait;
 use encryption::{CipherProvider, Enabled, JceksFile};
 use flumen_core::cipher::Cipher;

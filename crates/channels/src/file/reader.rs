@@ -2,9 +2,8 @@
 
 use super::record::{Head, Scanner, Step};
 use super::{DAMAGED_BATCHES, DAMAGED_EVENTS, Log, TAKE_ERRORS};
-use crate::ledger::{Change, LogEnd};
+use crate::ledger::{Change, LogEnd, Ranges};
 use crate::queue::{Entry, Origin};
-use crate::ranges::Ranges;
 use flumen_core::batch::Packed;
 use flumen_core::component::Ticket;
 use flumen_core::env::{Disk, Open};

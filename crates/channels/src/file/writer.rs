@@ -151,7 +151,7 @@ impl Writer {
             // exist, since a gap in the sequence would make the ledger look old.
             let is_free = disk.sync_folder(segment.folder()).is_ok() || is_cut;
             if !is_free {
-                let _ = disk.open(&segment.path, Open::Create);
+                let _ = disk.open(&segment.path, Open::CreatePrivate);
             }
             is_free
         });
@@ -219,7 +219,7 @@ impl Writer {
 fn create(disk: &dyn Disk, path: &std::path::Path) -> Result<Arc<dyn File>> {
     let folder = path.parent().expect("a segment lies in a folder");
     let create = || {
-        let file = disk.open(path, Open::Create)?;
+        let file = disk.open(path, Open::CreatePrivate)?;
         disk.sync_folder(folder).map(|()| file).inspect_err(|_| drop(disk.remove(path)))
     };
     create().doing(|| format!("cannot create a file in {}", folder.display()))

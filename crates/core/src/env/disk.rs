@@ -52,6 +52,14 @@ pub enum Open {
     Write,
     /// Read and write a new file. Fails with `AlreadyExists`.
     Create,
+    /// As `Create`, but no other user may read it. For events, which may come from a log that is not public.
+    CreatePrivate,
+}
+
+impl Open {
+    pub fn creates(self) -> bool {
+        matches!(self, Self::Create | Self::CreatePrivate)
+    }
 }
 
 pub trait File: Send + Sync {

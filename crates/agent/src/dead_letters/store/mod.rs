@@ -220,7 +220,7 @@ impl Store {
         let (parent, path, name) = (self.folder.clone(), stored.file.path.clone(), stored.file.name.clone());
         let create = move |disk: &dyn Disk| {
             disk.create_folders(&parent)?;
-            disk.open(&path, Open::Create)?;
+            disk.open(&path, Open::CreatePrivate)?;
             disk.sync_folder(&parent)
         };
         self.env.blocking(create).await.doing(|| format!("cannot create {}", stored.file.path.display()))?;

@@ -17,7 +17,8 @@ impl Disk for RealDisk {
         let mut options = fs::File::options();
         // Without NONBLOCK, a pipe put in a file's place would hang the caller.
         options.read(true).custom_flags(OFlags::NONBLOCK.bits() as i32);
-        Ok(Arc::new(options.write(how != Open::Read).create_new(how == Open::Create).open(path)?))
+        options.mode(if how == Open::CreatePrivate { 0o600 } else { 0o666 });
+        Ok(Arc::new(options.write(how != Open::Read).create_new(how.creates()).open(path)?))
     }
 
     fn metadata(&self, path: &Path) -> io::Result<Metadata> {

@@ -116,7 +116,7 @@ fn io_error() -> io::Error {
 
 impl Disk for SimDisk {
     fn open(&self, path: &Path, how: Open) -> io::Result<Arc<dyn File>> {
-        let node = if how == Open::Create { self.create(path, None)? } else { self.look("find")?.tree.find(path)? };
+        let node = if how.creates() { self.create(path, None)? } else { self.look("find")?.tree.find(path)? };
         let opened = &mut self.look(("open", node))?.tree.nodes[node];
         if opened.folder.is_some() {
             return Err(ErrorKind::IsADirectory.into());

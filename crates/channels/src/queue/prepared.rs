@@ -3,8 +3,8 @@
 //! The ledger keeps the prepared checkpoint aside, and its batches count as claimed by its sink. So a crash between the
 //! steps leaves the batches in the channel, where they wait until the sink has found out what became of its files.
 
+use super::{Claim, Entry, Origin, Queue, State};
 use crate::ledger::{Change, Prepared};
-use crate::queue::{Claim, Entry, Origin, Queue, State};
 use flumen_core::component::{Part, Ticket};
 use flumen_core::id::BatchId;
 

@@ -1,7 +1,7 @@
 //! Lends a queue's batches to one sink, and takes them back finished or not.
 
+use super::{BATCHES_REROUTED, Borrower, Claim, EVENTS_REROUTED, Entry, Origin, Queue, State};
 use crate::ledger::{Begun, Change, Prepared};
-use crate::queue::{BATCHES_REROUTED, Borrower, Claim, EVENTS_REROUTED, Entry, Origin, Queue, State};
 use async_trait::async_trait;
 use flumen_core::component::{Delivery, Lender, Loan, Note, NoteChange, Notebook, Part, Ticket};
 use flumen_core::counts::Outcome;

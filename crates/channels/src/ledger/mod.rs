@@ -1,8 +1,11 @@
 //! What a channel must remember through a crash besides the events: which batches it has seen, claimed and finished,
 //! and how far its sinks' files reach.
 
+mod ranges;
+
+pub use ranges::Ranges;
+
 use crate::counts::{Book, Filing};
-use crate::ranges::Ranges;
 use flumen_core::component::{Note, NoteChange};
 use flumen_core::counts::Counts;
 use flumen_core::id::{BatchId, Run, Stamp};
