@@ -20,7 +20,7 @@ mod source;
 pub use drain::WorkLeft;
 pub use intake::chain::{Chain, Rejected, Step};
 pub use intake::selector::Router;
-pub use live::{Live, Reload, View, ViewedChannel};
+pub use live::{Live, Reload, Seen, View, ViewedChannel};
 
 use channel::OpenChannel;
 use control::Controls;

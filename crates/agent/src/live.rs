@@ -4,6 +4,8 @@ use flumen_core::component::Channel;
 use flumen_core::plan::Plan;
 use flumen_core::stats::{Role, Stats};
 use flumen_core::watch::Watch;
+use futures_util::FutureExt;
+use futures_util::future::select_all;
 use std::sync::{Arc, Weak};
 
 /// Follows reloads. Clones share it.
@@ -42,6 +44,19 @@ pub struct Reload {
     pub outcome: Result<String, String>,
 }
 
+/// How far the wiring and each component's figures had come. Two are equal if nothing happened in between.
+#[derive(Clone)]
+pub struct Seen {
+    pub view: Arc<View>,
+    changes: Vec<u64>,
+}
+
+impl PartialEq for Seen {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.view, &other.view) && self.changes == other.changes
+    }
+}
+
 impl Live {
     pub fn now(&self) -> Arc<View> {
         self.0.lock().clone()
@@ -51,6 +66,18 @@ impl Live {
     pub async fn after(&self, seen: &Arc<View>) -> Arc<View> {
         self.0.wait_for(|view| !Arc::ptr_eq(view, seen)).await;
         self.now()
+    }
+
+    /// Take it before reading the figures, so that no change falls in between.
+    pub fn seen(&self) -> Seen {
+        let view = self.now();
+        Seen { changes: view.stats().map(Stats::changes).collect(), view }
+    }
+
+    /// Sleeps for as long as nothing happens. Safe to cancel.
+    pub async fn changed_since(&self, Seen { view, changes }: &Seen) {
+        let figures = view.stats().zip(changes).map(|(stats, &seen)| stats.changed_since(seen).boxed());
+        select_all(figures.chain([self.after(view).map(drop).boxed()])).await;
     }
 
     pub(crate) fn change(&self, change: impl FnOnce(&mut View)) {

@@ -102,6 +102,23 @@ impl Collectors {
         self.list()
     }
 
+    /// Whether time alone can make none of them silent, and none waits to be saved.
+    pub fn are_calm(&self, uptime: f64) -> bool {
+        let is_settled = |(collector, connected): &(Collector, f64)| {
+            (collector.is_silent || *connected == uptime) && collector.rate == 0.0
+        };
+        (!self.is_changed || self.is_read_only) && self.known.values().all(is_settled)
+    }
+
+    /// They were calm, and those that were connected have stayed so for this long.
+    pub fn pass_over(&mut self, seconds: f64) {
+        for (collector, connected) in self.known.values_mut().filter(|(collector, _)| !collector.is_silent) {
+            *connected += seconds;
+            collector.last_seen_ms += (seconds * 1000.0) as i64;
+        }
+        self.connections.values_mut().flat_map(|it| &mut it.counts).for_each(|(uptime, _)| *uptime += seconds);
+    }
+
     fn saw(&mut self, collector: Collector, uptime: f64) {
         let key = key(&collector);
         if self.known.len() >= MOST_COLLECTORS && !self.known.contains_key(&key) {

@@ -13,6 +13,17 @@ pub struct HourKeeper {
 }
 
 impl HourKeeper {
+    /// Adds the points of a rest, in which nothing differed from the `last` sample.
+    pub fn pass_over(&mut self, last: &Snapshot, seconds: f64) {
+        let end = last.uptime_seconds + seconds;
+        while self.next_point <= end {
+            self.add(&Snapshot {
+                uptime_seconds: self.next_point,
+                ..last.later(self.next_point - last.uptime_seconds)
+            });
+        }
+    }
+
     pub fn add(&mut self, now: &Snapshot) {
         if now.uptime_seconds < self.next_point {
             return;

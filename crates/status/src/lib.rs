@@ -1,6 +1,7 @@
 //! What an agent is doing, what holds its flows back, and what did in the last week.
 //!
-//! The [`Monitor`] samples the components' `Stats` once a second. [`diagnose`] reads only such samples.
+//! The [`Monitor`] samples the components' `Stats` once a second, unless nothing happens. [`diagnose`] reads only
+//! such samples.
 
 mod arrivals;
 mod collectors;

@@ -1,22 +1,27 @@
 //! Samples a running agent once a second, and keeps what follows from that.
+//!
+//! While nothing happens, each sample would be like the last, so it rests. Any change ends that at once, and whoever
+//! looks meanwhile gets a fresh sample.
 
 use crate::collectors::{self, Collectors};
 use crate::history::{self, Recorder};
 use crate::hour::HourKeeper;
 use crate::sampler::Sampler;
 use crate::{Hour, Mark, Moment, Past, Snapshot, TARGET, reports};
-use flumen_agent::Live;
+use flumen_agent::{Live, Seen};
 use flumen_core::env::{Task, spawn};
 use flumen_core::stats::Stats;
 use flumen_core::{Env, Result};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::{Semaphore, mpsc, oneshot};
-use tokio::time::{MissedTickBehavior, interval, timeout};
+use tokio::time::{Instant, sleep_until, timeout};
 
 const PERIOD: Duration = Duration::from_secs(1);
+/// The history and the collectors' file get their regular entries that much later at most.
+const LONGEST_REST: Duration = Duration::from_secs(60);
 /// What waits for a slow disk. More is dropped.
 const MOST_UNWRITTEN: usize = 64;
 const TIME_FOR_LAST_WRITES: Duration = Duration::from_secs(2);
@@ -45,6 +50,10 @@ struct State {
     recorder: Recorder,
     hour: HourKeeper,
     latest: Arc<Snapshot>,
+    next_due: Instant,
+    /// As of `latest`.
+    seen: Seen,
+    is_resting: bool,
     is_stopped: bool,
 }
 
@@ -62,7 +71,9 @@ impl Monitor {
             collectors.restore(&saved);
         }
         let (recorder, hour, latest) = Default::default();
-        let state = State { sampler: Sampler::new(env.clone()), collectors, recorder, hour, latest, is_stopped: false };
+        let (sampler, next_due, seen) = (Sampler::new(env.clone()), Instant::now(), live.seen());
+        let state =
+            State { sampler, collectors, recorder, hour, latest, next_due, seen, is_resting: false, is_stopped: false };
         let (writes, unwritten) = mpsc::channel(MOST_UNWRITTEN);
         let shared = Arc::new(Shared {
             instance: format!("{:08x}", flumen_core::checksum(&[state_dir.as_os_str().as_encoded_bytes()])),
@@ -73,20 +84,20 @@ impl Monitor {
             live,
             writes,
         });
-        shared.sample(Some(Mark::Started));
+        shared.sample(&mut shared.state.lock(), Some(Mark::Started));
         Self {
             _tasks: Arc::new([spawn(shared.clone().keep_sampling()), spawn(shared.clone().write(unwritten))]),
             shared,
         }
     }
 
-    /// At most a second old. It costs nothing.
+    /// At most a second old. However many ask, one sample is taken a second.
     pub fn snapshot(&self) -> Arc<Snapshot> {
-        self.shared.state.lock().latest.clone()
+        self.shared.fresh().latest.clone()
     }
 
     pub fn hour(&self) -> Hour {
-        self.shared.state.lock().hour.hour.clone()
+        self.shared.fresh().hour.hour.clone()
     }
 
     /// Of the present components.
@@ -102,7 +113,7 @@ impl Monitor {
 
     /// Records that the agent has stopped.
     pub async fn stop(&self) {
-        self.shared.sample(Some(Mark::Stopped));
+        self.shared.sample(&mut self.shared.state.lock(), Some(Mark::Stopped));
         let (flushed, done) = oneshot::channel();
         if self.shared.writes.try_send(Write::Flush(flushed)).is_ok() {
             let _ = timeout(TIME_FOR_LAST_WRITES, done).await;
@@ -112,29 +123,54 @@ impl Monitor {
 
 impl Shared {
     async fn keep_sampling(self: Arc<Self>) {
-        let mut ticks = interval(PERIOD);
-        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        ticks.reset();
         loop {
-            ticks.tick().await;
-            self.sample(None);
+            let next_due = self.state.lock().next_due;
+            sleep_until(next_due).await;
+            let rest = Some(self.state.lock()).filter(|state| state.is_resting).map(|state| state.seen.clone());
+            if let Some(seen) = rest {
+                let _ = timeout(LONGEST_REST, self.live.changed_since(&seen)).await;
+            }
+            let mut state = self.state.lock();
+            if state.is_stopped {
+                return;
+            }
+            if state.next_due <= Instant::now() {
+                self.sample(&mut state, None);
+            }
         }
     }
 
-    fn sample(&self, mark: Option<Mark>) {
-        let (view, state) = (self.live.now(), &mut *self.state.lock());
+    /// Outside a rest it takes no sample, so that `/health` can tell if the sampling is stuck.
+    fn fresh(&self) -> MutexGuard<'_, State> {
+        let mut state = self.state.lock();
+        if state.is_resting && state.next_due <= Instant::now() {
+            self.sample(&mut state, None);
+        }
+        state
+    }
+
+    fn sample(&self, state: &mut State, mark: Option<Mark>) {
         if state.is_stopped {
             return;
         }
         state.is_stopped = mark == Some(Mark::Stopped);
-        let mut now = state.sampler.sample(&view);
+        if state.is_resting {
+            let seconds = state.next_due.elapsed().as_secs_f64();
+            state.sampler.pass_over(seconds);
+            state.collectors.pass_over(seconds);
+            state.hour.pass_over(&state.latest, seconds);
+        }
+        let seen = self.live.seen();
+        let view = &seen.view;
+        let mut now = state.sampler.sample(view);
         now.collectors = state.collectors.sample(&view.sources, now.at_ms, now.uptime_seconds);
         reports::publish(&now, &self.instance, view.stats());
         state.hour.add(&now);
         let moments = state.recorder.observe(&now, mark).into_iter().map(Write::Moment);
         let collectors = state.collectors.take_unsaved(now.uptime_seconds, state.is_stopped).map(Write::Collectors);
         moments.chain(collectors).for_each(|write| drop(self.writes.try_send(write)));
-        state.latest = Arc::new(now);
+        state.is_resting = seen == state.seen && now.is_calm() && state.collectors.are_calm(now.uptime_seconds);
+        (state.latest, state.next_due, state.seen) = (Arc::new(now), Instant::now() + PERIOD, seen);
     }
 
     async fn write(self: Arc<Self>, mut unwritten: mpsc::Receiver<Write>) {

@@ -40,9 +40,16 @@ pub fn safe(text: &str) -> String {
 
 impl Sampler {
     pub fn new(env: Env) -> Self {
-        let host = rustix::system::uname().nodename().to_string_lossy().into();
+        let host = env.machine.host_name();
         let (recent, arrivals, links) = Default::default();
         Self { env, host, started: Instant::now(), recent, arrivals, links }
+    }
+
+    /// Stands in for the samples of a rest, which would have been like the last. Otherwise the first rates after it
+    /// would be spread over all of it.
+    pub fn pass_over(&mut self, seconds: f64) {
+        let last = self.recent.pop().expect("a rest follows a sample");
+        self.recent = (0..WINDOW_SAMPLES - 1).rev().map(|before| last.later(seconds - before as f64)).collect();
     }
 
     /// All but the collectors.

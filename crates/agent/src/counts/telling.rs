@@ -4,23 +4,24 @@
 use super::{Sheet, sheet};
 use crate::{Live, View};
 use bytes::Bytes;
-use flumen_channels::counts::{forget_oldest, path, read_file, write_file};
+use flumen_channels::counts::{forget_oldest, path};
 use flumen_core::counts::Hour;
 use flumen_core::env::Disk;
 use flumen_core::stats::{MAX_SHEET_BYTES, Stats};
-use flumen_core::{Env, Result};
+use flumen_core::{Env, Result, value_file};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use tokio::time::{Instant, sleep, timeout};
 
 const FOLDER: &str = "told";
 const HEARD: &str = "last.v1";
 const PERIOD: Duration = Duration::from_secs(5);
 const HOURS_TOLD: u32 = 48;
 const HOURS_MISSED: u32 = 7 * 24;
-/// Hours that have ended and have nothing under way seldom change, and are looked at once in so many periods.
-const PERIODS_AT_REST: u64 = 60;
+/// Hours that have ended and have nothing under way seldom change, and are looked at this seldom.
+const PERIOD_AT_REST: Duration = Duration::from_secs(300);
 
 /// The latest hour that a sender has told of. Nothing else shows that it is missing from later ones.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,10 +32,11 @@ pub struct Heard {
 }
 
 pub(crate) async fn run(env: Env, live: Live, state_dir: PathBuf) {
-    let (mut told, mut periods) = (BTreeMap::new(), 0);
+    let (mut told, mut all_due) = (BTreeMap::new(), Instant::now());
     loop {
-        tokio::time::sleep(PERIOD).await;
-        let view = live.now();
+        sleep(PERIOD).await;
+        let seen = live.seen();
+        let view = &seen.view;
         let heard: Vec<_> = view.sources.iter().flat_map(Stats::take_heard_sheets).collect();
         let (folder, now) = (state_dir.join(FOLDER), Hour::of(env.now_ms()));
         let mut result = match heard.is_empty() {
@@ -42,12 +44,19 @@ pub(crate) async fn run(env: Env, live: Live, state_dir: PathBuf) {
             false => env.blocking(move |disk| keep(disk, &folder, &heard, now)).await,
         };
         if view.sinks.iter().any(|sink| !sink.neighbours().is_empty()) {
-            result = result.and(tell(&env, &view, &state_dir, &mut told, periods % PERIODS_AT_REST == 0).await);
-            periods += 1;
+            let all = all_due <= Instant::now();
+            if all {
+                all_due = Instant::now() + PERIOD_AT_REST;
+            }
+            result = result.and(tell(&env, view, &state_dir, &mut told, all).await);
         }
         if let Err(error) = result {
             log::warn!("{error}; `flumen audit` may have to ask the senders themselves");
+            continue;
         }
+        // Counts change only along with some component's figures, but the end of an hour is news too.
+        let rest_of_hour = Duration::from_millis(now.end_ms().saturating_sub(env.now_ms()).max(0) as u64);
+        let _ = timeout(rest_of_hour.min(PERIOD_AT_REST), live.changed_since(&seen)).await;
     }
 }
 
@@ -87,19 +96,19 @@ fn keep(disk: &dyn Disk, folder: &Path, heard: &[Bytes], now: Hour) -> Result<()
     for (hour, sheets) in by_hour {
         let file = path(folder, hour, 0);
         // If it is damaged, it starts afresh, and the audit names the senders that it lacks.
-        let before: Vec<Sheet> = read_file(disk, &file).ok().flatten().unwrap_or_default();
+        let before: Vec<Sheet> = value_file::read(disk, &file).ok().flatten().unwrap_or_default();
         let latest = before.iter().chain(&sheets).map(|sheet| ((&sheet.agent, sheet.id), sheet));
         let has_news = |sheet: &&Sheet| sheet.is_early() || !sheet.channels.is_empty();
         let kept: Vec<_> = BTreeMap::from_iter(latest).into_values().filter(has_news).collect();
         if kept.iter().copied().ne(&before) {
-            write_file(disk, &file, &kept)?;
+            value_file::write(disk, &file, &kept)?;
         }
     }
     forget_oldest(disk, folder)
 }
 
 fn note_senders<'a>(disk: &dyn Disk, file: &Path, sheets: impl Iterator<Item = &'a Sheet>, now: Hour) -> Result<()> {
-    let before: Vec<Heard> = read_file(disk, file).ok().flatten().unwrap_or_default();
+    let before: Vec<Heard> = value_file::read(disk, file).ok().flatten().unwrap_or_default();
     let mut latest = BTreeMap::from_iter(before.iter().map(|it| ((&it.agent, it.id), it.hour)));
     for sheet in sheets {
         let hour = latest.entry((&sheet.agent, sheet.id)).or_default();
@@ -107,16 +116,16 @@ fn note_senders<'a>(disk: &dyn Disk, file: &Path, sheets: impl Iterator<Item = &
     }
     latest.retain(|_, hour| now.0.saturating_sub(hour.0) <= HOURS_MISSED);
     let kept = Vec::from_iter(latest.into_iter().map(|((agent, id), hour)| Heard { agent: agent.clone(), id, hour }));
-    if kept == before { Ok(()) } else { write_file(disk, file, &kept) }
+    if kept == before { Ok(()) } else { value_file::write(disk, file, &kept) }
 }
 
 pub fn read_heard(disk: &dyn Disk, state_dir: &Path) -> Result<Vec<Heard>> {
-    Ok(read_file(disk, &state_dir.join(FOLDER).join(HEARD))?.unwrap_or_default())
+    Ok(value_file::read(disk, &state_dir.join(FOLDER).join(HEARD))?.unwrap_or_default())
 }
 
 /// The latest that each sender has told an agent about one hour.
 pub fn read_told(disk: &dyn Disk, state_dir: &Path, hour: Hour) -> Result<Vec<Sheet>> {
-    Ok(read_file(disk, &path(&state_dir.join(FOLDER), hour, 0))?.unwrap_or_default())
+    Ok(value_file::read(disk, &path(&state_dir.join(FOLDER), hour, 0))?.unwrap_or_default())
 }
 
 #[cfg(test)]
@@ -128,9 +137,9 @@ mod tests {
     async fn a_damaged_hour_is_reported_and_the_others_are_told() {
         let (state, env, mut told) = (tempfile::tempdir().unwrap(), Env::real(), BTreeMap::new());
         let index = Index { names: [("c1".into(), "c1".into())].into(), ..Index::default() };
-        write_file(&*env.disk, &state.path().join(INDEX), &index).unwrap();
+        value_file::write(&*env.disk, &state.path().join(INDEX), &index).unwrap();
         let damaged = Hour(Hour::of(env.now_ms()).0 - 5);
-        write_file(&*env.disk, &path(&state.path().join("c1/counts"), damaged, 1), &()).unwrap();
+        value_file::write(&*env.disk, &path(&state.path().join("c1/counts"), damaged, 1), &()).unwrap();
         let error = tell(&env, &View::default(), state.path(), &mut told, true).await.unwrap_err();
         assert!(error.to_string().contains("is damaged"), "{error}");
         assert_eq!((told.len(), told.contains_key(&damaged)), (HOURS_TOLD as usize, false));

@@ -14,7 +14,7 @@ impl Stats {
     /// Lists a file as open until the result is dropped.
     #[must_use]
     pub fn open_file(&self, path: impl Into<String>) -> ListedFile {
-        let mut state = self.0.state.lock();
+        let mut state = self.changing();
         let number = state.next_number();
         state.files.insert(number, FileFacts { path: path.into(), bytes: 0, opened: Instant::now() });
         ListedFile { stats: self.clone(), number }
@@ -33,12 +33,12 @@ pub struct ListedFile {
 
 impl ListedFile {
     pub fn set_bytes(&self, bytes: u64) {
-        self.stats.0.state.lock().files.entry(self.number).and_modify(|file| file.bytes = bytes);
+        self.stats.changing().files.entry(self.number).and_modify(|file| file.bytes = bytes);
     }
 }
 
 impl Drop for ListedFile {
     fn drop(&mut self) {
-        self.stats.0.state.lock().files.remove(&self.number);
+        self.stats.changing().files.remove(&self.number);
     }
 }

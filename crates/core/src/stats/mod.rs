@@ -1,23 +1,26 @@
 //! What each component publishes: its counters, and what it is doing since when.
 
 mod files;
+mod metrics;
 mod neighbours;
 mod sheets;
 mod waits;
 
 pub use files::{FileFacts, ListedFile};
+pub use metrics::*;
 pub use neighbours::{Neighbour, NeighbourFacts};
 pub use sheets::MAX_SHEET_BYTES;
-pub use waits::{BUCKETS_MICROS, Peer, Timing, Wait};
+pub use waits::{BUCKETS_MICROS, Peer, SIGN_OF_LIFE, Timing, Wait};
 
 use crate::marks::Marks;
 use crate::watch::Watch;
 use bytes::Bytes;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
+use tokio::sync::Notify;
 use tokio::time::Instant;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -38,70 +41,6 @@ impl Role {
     }
 }
 
-/// A counter or gauge, by its key in `/metrics`. Components declare their own beside the code that counts them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Metric(pub &'static str);
-
-macro_rules! metrics {
-    ($all:ident: $($name:ident = $key:literal,)*) => {
-        $(pub const $name: Metric = Metric($key);)*
-        const $all: &[Metric] = &[$($name),*];
-    };
-}
-
-// Flume's keys, which every component of the role shows.
-metrics! { OF_SOURCES:
-    EVENT_RECEIVED = "EventReceivedCount",
-    EVENT_ACCEPTED = "EventAcceptedCount",
-    APPEND_RECEIVED = "AppendReceivedCount",
-    APPEND_ACCEPTED = "AppendAcceptedCount",
-    APPEND_BATCH_RECEIVED = "AppendBatchReceivedCount",
-    APPEND_BATCH_ACCEPTED = "AppendBatchAcceptedCount",
-    OPEN_CONNECTIONS = "OpenConnectionCount",
-    EVENT_READ_FAIL = "EventReadFail",
-    CHANNEL_WRITE_FAIL = "ChannelWriteFail",
-    GENERIC_PROCESSING_FAIL = "GenericProcessingFail",
-}
-metrics! { OF_CHANNELS:
-    CHANNEL_SIZE = "ChannelSize",
-    CHANNEL_CAPACITY = "ChannelCapacity",
-    EVENT_PUT_ATTEMPT = "EventPutAttemptCount",
-    EVENT_PUT_SUCCESS = "EventPutSuccessCount",
-    EVENT_TAKE_ATTEMPT = "EventTakeAttemptCount",
-    EVENT_TAKE_SUCCESS = "EventTakeSuccessCount",
-}
-metrics! { OF_SINKS:
-    CONNECTION_CREATED = "ConnectionCreatedCount",
-    CONNECTION_CLOSED = "ConnectionClosedCount",
-    CONNECTION_FAILED = "ConnectionFailedCount",
-    BATCH_EMPTY = "BatchEmptyCount",
-    BATCH_UNDERFLOW = "BatchUnderflowCount",
-    BATCH_COMPLETE = "BatchCompleteCount",
-    EVENT_DRAIN_ATTEMPT = "EventDrainAttemptCount",
-    EVENT_DRAIN_SUCCESS = "EventDrainSuccessCount",
-    EVENT_WRITE_FAIL = "EventWriteFail",
-    CHANNEL_READ_FAIL = "ChannelReadFail",
-}
-metrics! { OF_ALL:
-    START_TIME = "StartTime",
-    STOP_TIME = "StopTime",
-}
-
-// Ours, which the status reads from the components that have them.
-/// The events that count against a channel's capacity, if those are not all that it holds.
-pub const CHANNEL_WAITING: Metric = Metric("ChannelWaitingCount");
-/// Those in a file that counts only once it is closed.
-pub const CHANNEL_HELD: Metric = Metric("HeldEventCount");
-pub const CHANNEL_BYTES: Metric = Metric("ChannelWaitingBytes");
-pub const CHANNEL_BYTE_CAPACITY: Metric = Metric("ChannelByteCapacity");
-/// What a channel may still write before it stops for want of space.
-pub const DISK_ROOM: Metric = Metric("DiskRoomBytes");
-/// What a source has yet to read of its files.
-pub const UNREAD_BYTES: Metric = Metric("UnreadBytes");
-pub const CONSUMER_LAG: Metric = Metric("KafkaConsumerLag");
-pub const DEAD_LETTERED: Metric = Metric("DeadLetterEventCount");
-pub const DEAD_LETTER_BYTES: Metric = Metric("DeadLetterBytes");
-
 /// What an operator has done to a source or a sink.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -120,6 +59,7 @@ struct Inner {
     name: String,
     label: String,
     state: Mutex<State>,
+    changed: Notify,
     report: Watch<(u64, Bytes)>,
     sheets: Watch<sheets::Sheets>,
     marks: Watch<Marks>,
@@ -136,6 +76,9 @@ struct State {
     numbers: u64,
     fault: Option<(String, Instant)>,
     restraint: Option<(Restraint, Instant)>,
+    changes: u64,
+    /// Somebody waits for the next change. A busy component, which nobody does that for, so pays for no wake.
+    is_watched: bool,
 }
 
 impl State {
@@ -148,8 +91,8 @@ impl State {
 impl Stats {
     pub fn new(role: Role, name: &str) -> Self {
         let label = format!("{} {name}", role.word());
-        let (state, report, sheets, marks) = Default::default();
-        let inner = Inner { role, name: name.into(), label, state, report, sheets, marks };
+        let (state, changed, report, sheets, marks) = Default::default();
+        let inner = Inner { role, name: name.into(), label, state, changed, report, sheets, marks };
         let stats = Self(Arc::new(inner), &[]);
         stats.declare(OF_ALL);
         stats.declare(match role {
@@ -182,20 +125,60 @@ impl Stats {
         &self.0.marks
     }
 
+    /// Grows whenever something that the component publishes changes, other than by the passing of time.
+    pub fn changes(&self) -> u64 {
+        self.0.state.lock().changes
+    }
+
+    /// Waits until [`Self::changes`] is above `seen`. Safe to cancel.
+    pub async fn changed_since(&self, seen: u64) {
+        let changed = self.0.changed.notified();
+        {
+            let mut state = self.0.state.lock();
+            if state.changes > seen {
+                return;
+            }
+            state.is_watched = true;
+        }
+        changed.await;
+    }
+
+    fn note_change(&self, state: &mut State) {
+        state.changes += 1;
+        if std::mem::take(&mut state.is_watched) {
+            self.0.changed.notify_waiters();
+        }
+    }
+
+    /// The state, for a change that is certain.
+    fn changing(&self) -> MutexGuard<'_, State> {
+        let mut state = self.0.state.lock();
+        self.note_change(&mut state);
+        state
+    }
+
     /// Shows these as 0 until they are first counted.
     pub fn declare(&self, metrics: &[Metric]) {
         metrics.iter().for_each(|&metric| self.add(metric, 0));
     }
 
     pub fn add(&self, metric: Metric, amount: u64) {
-        if !self.1.contains(&metric) {
-            *self.0.state.lock().values.entry(metric).or_default() += amount;
-        }
+        self.change_value(metric, |before| before + amount);
     }
 
     pub fn set(&self, metric: Metric, value: u64) {
-        if !self.1.contains(&metric) {
-            self.0.state.lock().values.insert(metric, value);
+        self.change_value(metric, |_| value);
+    }
+
+    fn change_value(&self, metric: Metric, change: impl FnOnce(u64) -> u64) {
+        if self.1.contains(&metric) {
+            return;
+        }
+        let mut state = self.0.state.lock();
+        let value = state.values.entry(metric).or_default();
+        let before = std::mem::replace(value, change(*value));
+        if *value != before {
+            self.note_change(&mut state);
         }
     }
 
@@ -211,7 +194,7 @@ impl Stats {
     /// on a peer, use [`Self::waiting`].
     #[must_use]
     pub fn doing(&self, what: impl Into<String>) -> Activity {
-        let mut state = self.0.state.lock();
+        let mut state = self.changing();
         let number = state.next_number();
         state.activities.insert(number, (what.into(), Instant::now()));
         Activity { stats: self.clone(), number }
@@ -228,7 +211,7 @@ impl Stats {
 
     /// Publishes a pause or a throttle, or with `None` its end.
     pub fn restrain(&self, restraint: Option<Restraint>) {
-        self.0.state.lock().restraint = restraint.map(|restraint| (restraint, Instant::now()));
+        self.changing().restraint = restraint.map(|restraint| (restraint, Instant::now()));
     }
 
     /// With how long it has lasted.
@@ -251,7 +234,7 @@ impl Stats {
     }
 
     fn publish_fault(&self, message: String) {
-        let mut state = self.0.state.lock();
+        let mut state = self.changing();
         let since = state.fault.as_ref().map_or_else(Instant::now, |fault| fault.1);
         state.fault = Some((message, since));
     }
@@ -259,6 +242,7 @@ impl Stats {
     pub fn recovered(&self) {
         let fault = self.0.state.lock().fault.take();
         if let Some((_, since)) = fault {
+            drop(self.changing());
             log::info!(target: self.label(), "works again after {:.1} s", since.elapsed().as_secs_f64());
         }
     }
@@ -276,6 +260,33 @@ pub struct Activity {
 
 impl Drop for Activity {
     fn drop(&mut self) {
-        self.stats.0.state.lock().activities.remove(&self.number);
+        self.stats.changing().activities.remove(&self.number);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use futures_util::FutureExt;
+
+    #[test]
+    fn a_watcher_is_woken_by_each_kind_of_news_and_not_by_the_same_value_again() {
+        let stats = Stats::new(Role::Sink, "k1");
+        let wakes = |change: &dyn Fn()| {
+            let mut watching = std::pin::pin!(stats.changed_since(stats.changes()));
+            assert!(watching.as_mut().now_or_never().is_none());
+            change();
+            watching.now_or_never().is_some()
+        };
+        let neighbour = stats.neighbour("next".into());
+        let once: [&dyn Fn(); 3] =
+            [&|| stats.set(UNREAD_BYTES, 7), &|| neighbour.reported("{}".into()), &|| stats.recovered()];
+        assert!(wakes(&|| stats.failing("broken")));
+        assert_eq!([once.map(wakes), once.map(wakes)], [[true; 3], [false; 3]]);
+        assert!(wakes(&|| stats.add(EVENT_DRAIN_SUCCESS, 1)) && !wakes(&|| stats.add(EVENT_DRAIN_SUCCESS, 0)));
+        assert!(wakes(&|| drop(stats.waiting(Peer::Disk, "a sync", "/data"))));
+        assert!(wakes(&|| drop(stats.doing("looking"))));
+        assert!(wakes(&|| stats.restrain(Some(Restraint::Paused))));
+        assert!(wakes(&|| stats.hear_sheet(Bytes::new())));
     }
 }

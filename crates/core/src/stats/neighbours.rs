@@ -28,7 +28,7 @@ impl Stats {
     /// Lists an agent as connected until the result is dropped.
     #[must_use]
     pub fn neighbour(&self, address: String) -> Neighbour {
-        let mut state = self.0.state.lock();
+        let mut state = self.changing();
         let connection = state.next_number();
         let facts = NeighbourFacts { connection, address, events: 0, report: Bytes::new(), heard: Instant::now() };
         state.neighbours.insert(connection, facts);
@@ -47,20 +47,22 @@ pub struct Neighbour {
 
 impl Neighbour {
     pub fn sent(&self, events: usize) {
-        self.change(|facts| facts.events += events as u64);
+        self.stats.changing().neighbours.entry(self.connection).and_modify(|facts| facts.events += events as u64);
     }
 
     pub fn reported(&self, report: Bytes) {
-        self.change(|facts| (facts.report, facts.heard) = (report, Instant::now()));
-    }
-
-    fn change(&self, change: impl FnOnce(&mut NeighbourFacts)) {
-        self.stats.0.state.lock().neighbours.entry(self.connection).and_modify(change);
+        let mut state = self.stats.0.state.lock();
+        let facts = state.neighbours.get_mut(&self.connection).expect("it is listed until it is dropped");
+        facts.heard = Instant::now();
+        if facts.report != report {
+            facts.report = report;
+            self.stats.note_change(&mut state);
+        }
     }
 }
 
 impl Drop for Neighbour {
     fn drop(&mut self) {
-        self.stats.0.state.lock().neighbours.remove(&self.connection);
+        self.stats.changing().neighbours.remove(&self.connection);
     }
 }

@@ -49,6 +49,8 @@ impl Stats {
             sheets.heard_bytes += size_of::<Bytes>() + sheet.len();
             sheets.heard.push(sheet);
         }
+        drop(sheets);
+        drop(self.changing());
     }
 
     pub fn take_heard_sheets(&self) -> Vec<Bytes> {

@@ -14,6 +14,8 @@ const BUCKETS: usize = BUCKETS_MICROS.len() + 1;
 /// For one component. Beyond it, the timing that has been unused for longest gives way.
 const MOST_TIMINGS: usize = 64;
 const FEWEST_FOR_USUAL: u64 = 3;
+/// The step of asking one peer alone whether it runs. Where a wait depends on several, this finds the one at fault.
+pub const SIGN_OF_LIFE: &str = "a sign of life";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -107,7 +109,7 @@ impl Stats {
     /// is connected to, a folder, or a component's name. It is never a file, of which there are too many, or a secret.
     #[must_use]
     pub fn waiting(&self, peer: Peer, step: &'static str, address: &str) -> Wait {
-        let state = &mut *self.0.state.lock();
+        let state = &mut *self.changing();
         let (timings, began) = (&mut state.timings, Instant::now());
         let known = timings.iter().position(|it| it.peer == peer && it.step == step && it.address == address);
         let at = known.unwrap_or_else(|| {
@@ -147,7 +149,7 @@ pub struct Wait {
 
 impl Drop for Wait {
     fn drop(&mut self) {
-        let mut state = self.stats.0.state.lock();
+        let mut state = self.stats.changing();
         let Some(timing) = state.timings.iter_mut().find(|timing| timing.id == self.id) else { return };
         let now = Instant::now();
         timing.advance(now);

@@ -7,7 +7,7 @@ use crate::messages::{EncryptionKey, LocatedBlock, Node};
 use crate::namenode::NameService;
 use crate::settings::Settings;
 use flumen_core::Error;
-use flumen_core::stats::{Peer, Stats};
+use flumen_core::stats::{Peer, SIGN_OF_LIFE, Stats};
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use std::collections::HashMap;
@@ -184,7 +184,7 @@ impl DataNodes {
             let _ = socket.read_u8().await;
             io::Result::Ok(())
         };
-        let _wait = self.stats.waiting(Peer::DataNode, "a sign of life", &self.address(node));
+        let _wait = self.stats.waiting(Peer::DataNode, SIGN_OF_LIFE, &self.address(node));
         let life = match timeout(KNOCK, knock).await {
             Ok(Ok(())) => Life::Alive,
             Ok(Err(_)) => Life::Gone,

@@ -118,9 +118,9 @@ impl NameService {
         let request = request.encode_length_delimited_to_vec();
         let began = Instant::now();
         let mut polling = Polling::new();
+        let mut activity = None;
         loop {
             let server = self.server(began).await?;
-            let _activity = self.stats.doing(format!("{doing} on {}", server.address));
             let (failure, patience) = match self.ask(server, method, &request, if_slow).await {
                 Ok(reply) => return R::decode_length_delimited(reply).map_err(Failure::unanswered),
                 Err(failure) if failure.is_out_of_service() && self.servers.len() > 1 => {
@@ -132,6 +132,8 @@ impl NameService {
             if began.elapsed() >= patience.min(self.call_timeout) {
                 return Err(failure);
             }
+            // Each try publishes its own wait, and none shows how long they have gone on.
+            activity.get_or_insert_with(|| self.stats.doing(doing));
             polling.pause().await;
         }
     }

@@ -4,6 +4,7 @@ use super::Verdict;
 use super::window::{Lately, Window};
 use crate::words::{bytes, count, span};
 use crate::{Cause, Component, Peer, Restraint, Role};
+use flumen_core::stats::SIGN_OF_LIFE;
 
 /// A single wait this long, and [`TIMES_USUAL`] as long as usual, is a stall.
 const STALL_SECONDS: f64 = 3.0;
@@ -156,11 +157,9 @@ impl Suspect<'_> {
         // Calls to several routers may each take little of the time, and together all of it.
         let share = |peer| slow.iter().filter(|it| it.waits.peer == peer).map(|it| it.share).sum::<f64>().min(1.0);
         // A write waits on the first DataNode of a pipeline, but the knock at each finds the one that is frozen.
-        let is_knock = |it: &Lately| it.waits.step == "a sign of life";
+        let is_knock = |it: &Lately| it.waits.step == SIGN_OF_LIFE;
         let weight = |it: &Lately| ((share(it.waits.peer) * 10.0).round(), is_knock(it), it.open.max(it.mean));
-        // A sink's checkpoint waits in turn for its own files and for the ledger, which often share the disk.
-        let much = |peer| if peer == Peer::Disk && self.it.role == crate::Role::Sink { MUCH / 2.0 } else { MUCH };
-        let worst = slow.iter().filter(|it| is_slow(it) && share(it.waits.peer) >= much(it.waits.peer));
+        let worst = slow.iter().filter(|it| is_slow(it) && share(it.waits.peer) >= MUCH);
         let worst = worst.reduce(|worst, it| if weight(it) > weight(worst) { it } else { worst })?;
 
         let (name, what, seconds) = (self.name(), worst.what(), worst.open.max(worst.mean));

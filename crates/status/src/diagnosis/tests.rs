@@ -92,6 +92,7 @@ fn a_file_sink_whose_syncs_take_turns_with_the_ledger_has_a_slow_disk() {
     let found = causes(10, |second, now| {
         pile_up(now, 10.0);
         now.components[2].waits = vec![steady(Peer::Disk, "/out", second, (1.5, 1.5, 0.35))];
+        now.components[1].waits = vec![steady(Peer::Disk, "/state", second, (1.5, 1.5, 0.65))];
     });
     assert_eq!(found, [Cause::SlowDisk]);
 }

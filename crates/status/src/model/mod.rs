@@ -43,6 +43,21 @@ impl Snapshot {
     pub fn fill(&self, channel: &str) -> Option<&Fill> {
         self.component(Role::Channel, channel)?.fill.as_ref()
     }
+
+    /// Whether time alone can change no rate, age or finding.
+    pub(crate) fn is_calm(&self) -> bool {
+        let is_empty = |fill: &Fill| fill.events == 0 && fill.take_rate == 0.0;
+        let is_calm = |it: &Component| {
+            it.rate == 0.0 && it.fault.is_none() && it.doing.is_none() && it.fill.as_ref().is_none_or(is_empty)
+        };
+        self.findings.is_empty() && self.components.iter().all(is_calm)
+    }
+
+    /// The same, as if it had been taken so much later.
+    pub(crate) fn later(&self, seconds: f64) -> Self {
+        let at_ms = self.at_ms + (seconds * 1000.0) as i64;
+        Self { at_ms, uptime_seconds: self.uptime_seconds + seconds, ..self.clone() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
