@@ -4,21 +4,14 @@
 //! component, `filters` fills in secrets, and `wiring` reads each component and connects them. No step stops at a
 //! problem, so that one run shows them all.
 
-mod claims;
 mod diagnostic;
 mod document;
 mod filters;
 mod flows;
-mod groups;
-mod interceptors;
-mod lacking;
 mod layout;
-mod logins;
-mod loops;
 mod properties;
 mod reference;
 mod secrets;
-mod selectors;
 mod substitute;
 mod suggest;
 mod types;

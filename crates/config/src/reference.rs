@@ -1,6 +1,7 @@
 //! The reference page, made from the declarations of the settings.
 
-use crate::{filters, groups, selectors};
+use crate::filters;
+use crate::wiring::{groups, selectors};
 use flumen_core::component::Catalog;
 use flumen_core::settings::{Key, Spec};
 

@@ -1,8 +1,15 @@
 //! Reads each component, and connects sources and sinks to their channels.
 
+mod claims;
+pub mod groups;
+mod interceptors;
+mod logins;
+mod loops;
+pub mod selectors;
+
 use crate::layout::{Layout, Part};
 use crate::suggest::did_you_mean;
-use crate::{Diagnostic, claims, groups, interceptors, logins, loops, selectors, types};
+use crate::{Diagnostic, types};
 use flumen_core::component::{Catalog, Describe};
 use flumen_core::plan::{Plan, PlannedChannel, PlannedSink, PlannedSource, Route};
 use flumen_core::settings::{Section, Setting, Words};

@@ -1,6 +1,7 @@
 //! Finds the type that a component names, and tells a slip from a type of Flume's that flumen does not have.
 
-use crate::lacking;
+mod lacking;
+
 use crate::layout::Part;
 use crate::suggest::did_you_mean;
 use flumen_core::component::Type;

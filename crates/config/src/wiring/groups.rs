@@ -1,7 +1,7 @@
 //! Sink groups and their processors.
 
+use super::selectors::Policy;
 use crate::layout::{Layout, Part, names};
-use crate::selectors::Policy;
 use crate::suggest::did_you_mean;
 use crate::types;
 use flumen_core::plan::{PlannedGroup, PlannedSink, Processor};
