@@ -22,9 +22,10 @@ impl HostFact {
 
     /// Blocks. Answers as Java's `InetAddress.getLocalHost()` does.
     pub fn look_up(self) -> Result<String> {
+        // The resolver knows the kernel's name, and perhaps not the one that the agent was given.
         let name = rustix::system::uname().nodename().to_string_lossy().into_owned();
         match self {
-            Self::Name => Ok(name),
+            Self::Name => Ok(flumen_core::env::host_name()),
             Self::Address => Ok(address_of(&name)?.to_string()),
             Self::FullName => {
                 let address = address_of(&name)?;

@@ -31,7 +31,7 @@ pub trait Machine: Send + Sync {
     fn now_ms(&self) -> i64;
     fn random(&self) -> u64;
     fn host_name(&self) -> String {
-        rustix::system::uname().nodename().to_string_lossy().into()
+        host_name()
     }
     /// The memory that the process may use: its cgroup's limit, or all there is.
     fn memory_bytes(&self) -> u64;
@@ -41,6 +41,12 @@ pub trait Machine: Send + Sync {
     }
     /// Runs work that blocks or is heavy away from the async workers. It may go on if the caller is cancelled.
     async fn run_blocking(&self, work: Box<dyn FnOnce() + Send>);
+}
+
+/// What this agent calls its machine. A pod's own name changes with each pod, so `FLUMEN_HOST_NAME` may replace it.
+pub fn host_name() -> String {
+    let given = std::env::var("FLUMEN_HOST_NAME").ok().map(|name| name.trim().to_owned());
+    given.filter(|name| !name.is_empty()).unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into())
 }
 
 /// A task that ends when this is dropped, so that nothing outlives its component.
