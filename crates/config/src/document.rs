@@ -79,12 +79,15 @@ impl Configuration {
         Vec::from_iter(self.files.iter().map(|(name, _)| name.as_str())).join(", ")
     }
 
+    /// The file and the line in it, unless the problem is one of the whole configuration.
+    pub fn place_of(&self, diagnostic: &Diagnostic) -> Option<(&str, usize)> {
+        let (name, before) = self.files.iter().rfind(|(_, before)| *before < diagnostic.line)?;
+        Some((name, diagnostic.line - before))
+    }
+
     /// `flume.conf:12: warning: ...`, as compilers write it.
     pub fn show(&self, diagnostic: &Diagnostic) -> String {
-        let place = match self.files.iter().rfind(|(_, before)| *before < diagnostic.line) {
-            Some((name, before)) => format!("{name}:{}", diagnostic.line - before),
-            None => self.name(),
-        };
+        let place = self.place_of(diagnostic).map_or_else(|| self.name(), |(file, line)| format!("{file}:{line}"));
         format!("{}: {}", Printable(&place), diagnostic.without_place())
     }
 

@@ -23,6 +23,11 @@ impl FileChannel {
         self.folders().into_iter().any(|folder| disk.metadata(folder).is_ok())
     }
 
+    /// Whether flumen has run it.
+    pub fn has_ledger(&self, disk: &dyn Disk) -> bool {
+        self.data_dirs.0.iter().any(|folder| has_ledger(disk, folder))
+    }
+
     pub(super) fn ledger_folder(&self, disk: &dyn Disk) -> &Path {
         self.data_dirs.0.iter().find(|folder| has_ledger(disk, folder)).unwrap_or(&self.data_dirs.0[0])
     }

@@ -43,6 +43,11 @@ pub struct Report {
 impl FileChannel {
     /// With `verify`, it also reads, checks and unpacks every queued batch. Only that needs keys.
     pub fn inspect(&self, disk: &dyn Disk, verify: bool) -> Result<Report> {
+        self.inspect_showing(disk, verify, &mut |_, _| {})
+    }
+
+    /// The same, telling `progress` how many bytes of the log it has passed, and how many there are.
+    pub fn inspect_showing(&self, disk: &dyn Disk, verify: bool, progress: &mut dyn FnMut(u64, u64)) -> Result<Report> {
         let home = self.ledger_folder(disk);
         let ledger_path = home.join(ledger::FILE_NAME);
         let segments = || Segments::list(disk, &self.data_dirs.0);
@@ -76,6 +81,8 @@ impl FileChannel {
             report: &mut report,
             ledger: &ledger,
             verify,
+            progress,
+            passed_bytes: 0,
             next_record: 0,
             synced_records: ledger.log_end.records,
         };
@@ -102,6 +109,9 @@ struct Walk<'a> {
     report: &'a mut Report,
     ledger: &'a Ledger,
     verify: bool,
+    progress: &'a mut dyn FnMut(u64, u64),
+    /// Those of the segments before the present one.
+    passed_bytes: u64,
     next_record: u64,
     synced_records: u64,
 }
@@ -113,6 +123,7 @@ impl Walk<'_> {
         let is_queued = |head: &Head| records.contains(&head.id.number) && !ledger.finished.contains(head.id.number);
         let mut good_end = 0;
         while let Some(step) = scanner.step(|head| verify && is_queued(head))? {
+            (self.progress)(self.passed_bytes + scanner.offset, self.report.disk_bytes);
             let Step::Record(head, packed) = step else { continue };
             if !records.contains(&head.id.number) {
                 continue;
@@ -132,6 +143,7 @@ impl Walk<'_> {
                 );
             }
         }
+        self.passed_bytes += segment.len;
         if records.end == u64::MAX && self.next_record >= self.synced_records {
             self.report.torn_bytes = segment.len.saturating_sub(good_end);
         }
