@@ -13,6 +13,7 @@ mod reloading;
 mod s3;
 mod scenario;
 mod story;
+mod troubles;
 
 pub use check::Tally;
 pub use mutation::{MUTATIONS, Mutation};
