@@ -6,6 +6,7 @@ mod check;
 mod custom_agent;
 mod filters;
 mod installation;
+mod packaging;
 mod places;
 
 use flumen_testkit::{Config, outcome};
