@@ -95,10 +95,8 @@ impl Packed {
         if bytes.len() < HEAD_BYTES {
             return Err(malformed("it is cut short"));
         }
-        let version = bytes.get_u8();
-        if version != VERSION {
-            return Err(malformed(&format!("it has format {version}, and this flumen reads {VERSION}")));
-        }
+        Self::check_version(&bytes)?;
+        bytes.advance(1);
         let codecs = [Codec::None, Codec::Lz4, Codec::Zstd];
         let codec = *codecs.get(bytes.get_u8() as usize).ok_or_else(|| malformed("its codec is unknown"))?;
         let flags = bytes.get_u8();
@@ -113,6 +111,14 @@ impl Packed {
         let index = Section { bytes: bytes.split_to(index_len), plain_len: index_plain };
         let bodies = Section { bytes, plain_len: bodies_plain };
         Ok(Self::assemble(codec, flags & IS_LINES != 0, events as u32, tag, [index, bodies]))
+    }
+
+    /// Fails for the bytes of a newer flumen, which must not be taken for damage.
+    pub fn check_version(bytes: &[u8]) -> Result<()> {
+        match bytes.first() {
+            Some(&VERSION) | None => Ok(()),
+            Some(version) => Err(malformed(&format!("it has format {version}, and this flumen reads {VERSION}"))),
+        }
     }
 
     /// The encoding, in pieces for a vectored write.

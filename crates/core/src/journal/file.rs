@@ -52,6 +52,8 @@ struct Tail {
 
 impl Pair {
     pub fn open(disk: &dyn Disk, path: &Path, version: u32) -> Result<(Self, Found)> {
+        // First, so that a newer format stays as it is.
+        let found = read(disk, path, version)?;
         let open = |path: PathBuf| {
             let file = match disk.open(&path, Open::Write) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => disk.open(&path, Open::Create),
@@ -61,7 +63,6 @@ impl Pair {
         };
         let [first, second] = paths(path).map(open);
         let files = [first?, second?];
-        let found = read(disk, path, version)?;
         // A killed process may have left changes unsynced, and we are about to act on them. If its last sync failed,
         // Linux shows the bytes but takes them for written, so they are written again.
         for (file, records) in &found.relied_on {
@@ -166,9 +167,15 @@ fn read_file(bytes: &[u8], version: u32) -> Result<Option<(Found, usize)>> {
     let Some((head, mut sum)) = bytes.get(..HEAD_BYTES).map(|head| head.split_at(HEAD_BYTES - 4)) else {
         return Ok(None);
     };
-    let Some(mut fields) = head.strip_prefix(MAGIC).filter(|_| sum.get_u32_le() == checksum(&[head])) else {
+    let (magic, mut fields) = head.split_at(MAGIC.len());
+    let is_ours = sum.get_u32_le() == checksum(&[MAGIC, fields]);
+    // With our checksum, another digit is damage.
+    if let (false, Some(&[layout @ b'2'..=b'9'])) = (is_ours, magic.strip_prefix(b"FLUMENJ")) {
+        return Err(Error::retry(format_args!("it has format J{}, and this flumen reads J1", char::from(layout))));
+    }
+    if !is_ours || magic != MAGIC {
         return Ok(None);
-    };
+    }
     let stored = fields.get_u32_le();
     if stored != version {
         return Err(Error::retry(format_args!("it has format {stored}, and this flumen reads {version}")));
