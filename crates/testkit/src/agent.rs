@@ -34,6 +34,8 @@ pub struct AgentOptions {
     env: Vec<(OsString, OsString)>,
     wrapper: Vec<OsString>,
     metrics: bool,
+    /// In the agent's folder, unless it is absolute.
+    state_dir: PathBuf,
 }
 
 impl Agent {
@@ -53,6 +55,7 @@ impl Agent {
             env: Vec::new(),
             wrapper: Vec::new(),
             metrics: false,
+            state_dir: "state".into(),
         }
     }
 
@@ -61,7 +64,7 @@ impl Agent {
     }
 
     pub fn state_dir(&self) -> PathBuf {
-        self.dir.path().join(STATE)
+        self.dir.path().join(&self.options.state_dir)
     }
 
     /// The file that the next start reads.
@@ -214,7 +217,6 @@ impl Drop for Agent {
 
 const CONFIG: &str = "flume.conf";
 const LOG: &str = "agent.log";
-const STATE: &str = "state";
 
 impl AgentOptions {
     /// The agent to run, in place of `a1`.
@@ -245,6 +247,12 @@ impl AgentOptions {
         self
     }
 
+    /// A state folder that outlasts the [`Agent`].
+    pub fn state_dir(mut self, dir: impl AsRef<Path>) -> Self {
+        self.state_dir = dir.as_ref().into();
+        self
+    }
+
     pub fn metrics(mut self, on: bool) -> Self {
         self.metrics = on;
         self
@@ -270,7 +278,9 @@ impl AgentOptions {
     fn launch(&self, dir: &Path, metrics_port: Option<u16>) -> Child {
         let mut words = self.wrapper.clone();
         match &self.binary {
-            Some(binary) => words.extend([binary.into(), "agent".into(), "--state-dir".into(), dir.join(STATE).into()]),
+            Some(binary) => {
+                words.extend([binary.into(), "agent".into(), "--state-dir".into(), dir.join(&self.state_dir).into()])
+            }
             None => words.extend([server().get_program().into(), "flume-ng".into(), "agent".into(), "-Xmx512m".into()]),
         }
         let mut command = Command::new(&words[0]);
