@@ -198,6 +198,7 @@ pub fn forget_oldest(disk: &dyn Disk, folder: &Path) -> Result<()> {
     let files = list(disk, folder)?;
     let oldest_kept = BTreeSet::from_iter(files.iter().map(|it| it.0)).into_iter().nth_back(HOURS_KEPT - 1);
     for (_, file) in files.iter().filter(|(hour, _)| Some(*hour) < oldest_kept) {
+        value_file::check_version(file)?;
         disk.remove(file).doing(|| format!("cannot delete {}", file.display()))?;
     }
     Ok(())

@@ -21,6 +21,17 @@ impl Key {
         sealed
     }
 
+    /// Fails for bytes that a newer flumen has sealed, which must not be taken for damage.
+    pub fn check_version(sealed: &[u8]) -> Result<()> {
+        let newest = Algorithm::ALL.len();
+        match sealed.first().filter(|&&version| usize::from(version) > newest) {
+            Some(it) => {
+                Err(Error::retry(format_args!("its seal has format {it}, and this flumen reads 1 to {newest}")))
+            }
+            None => Ok(()),
+        }
+    }
+
     /// Decrypts in place, and returns where the plain bytes lie. `None` if they were changed.
     pub fn open(&self, context: &[u8], sealed: &mut [u8]) -> Option<Range<usize>> {
         let (algorithm, _, rest) = read_head(sealed)?;
@@ -53,6 +64,7 @@ impl Cipher for RingCipher {
     }
 
     fn open(&self, sealed: &[u8]) -> Result<Vec<u8>> {
+        Key::check_version(sealed)?;
         let changed = || Error::new(ErrorKind::Rejected, "it was changed after it was encrypted");
         let (_, id, _) = read_head(sealed).ok_or_else(changed)?;
         let mut bytes = sealed.to_vec();

@@ -7,7 +7,7 @@ use flumen_core::component::Context;
 use flumen_core::env::Disk;
 use flumen_core::id::{BatchId, Run, Stamp};
 use flumen_core::plan::{Plan, PlannedSource};
-use flumen_core::value_file;
+use flumen_core::{Error, value_file};
 use serde::{Deserialize, Serialize};
 
 const FILE_NAME: &str = "divisions.v1";
@@ -44,12 +44,13 @@ impl Division {
         };
         let (file, stats) = (context.state_dir.join(FILE_NAME), context.stats.clone());
         let load = move |disk: &dyn Disk| {
-            let known: Vec<Self> = value_file::read(disk, &file).ok().flatten().unwrap_or_else(|| vec![whole]);
+            let warn =
+                |error: &Error| log::warn!(target: stats.label(), "{error}; after a crash, more batches may repeat");
+            let known: Vec<Self> =
+                value_file::read(disk, &file).inspect_err(warn).ok().flatten().unwrap_or(vec![whole]);
             let earlier: Vec<_> = known.iter().filter(|it| it.mark != now.mark).take(REMEMBERED).cloned().collect();
-            if known.first() != Some(&now)
-                && let Err(error) = value_file::write(disk, &file, &[&[now.clone()][..], &earlier].concat())
-            {
-                log::warn!(target: stats.label(), "{error}; after a crash, more batches may repeat");
+            if known.first() != Some(&now) {
+                let _ = value_file::write(disk, &file, &[&[now.clone()][..], &earlier].concat()).inspect_err(warn);
             }
             (now, earlier)
         };

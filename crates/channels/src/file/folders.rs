@@ -6,7 +6,7 @@ use super::takeover::FlumeLock;
 use crate::ledger::{self, Ledger};
 use flumen_core::env::{Disk, Lock};
 use flumen_core::journal::Journal;
-use flumen_core::{Doing, Error, Result};
+use flumen_core::{Doing, Error, Result, value_file};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -37,6 +37,7 @@ impl FileChannel {
         let locks = self.folders().into_iter().map(|folder| disk.lock_folder(folder)).collect::<Result<_>>()?;
         let flume_locks = self.folders().into_iter().map(|it| FlumeLock::take(disk, it)).collect::<Result<_>>()?;
         let list = self.checkpoint_dir.join(LIST);
+        value_file::refuse_newer(disk, &list)?;
         let now: String = self.data_dirs.0.iter().map(|folder| format!("{}\n", folder.display())).collect();
         let before = String::from_utf8_lossy(&disk.read(&list).unwrap_or_default()).into_owned();
         if before != now {

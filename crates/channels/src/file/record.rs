@@ -4,11 +4,11 @@
 use super::segment::Segment;
 use bytes::{Buf, BufMut, Bytes};
 use flumen_core::batch::Packed;
-use flumen_core::checksum;
 use flumen_core::counts::{Counts, Tag};
 use flumen_core::env::{Disk, File, Open};
 use flumen_core::id::{BatchId, Run, Stamp};
 use flumen_core::limits::MIB;
+use flumen_core::{Result, checksum};
 use flumen_crypto::Key;
 use std::io;
 use std::ops::Range;
@@ -112,7 +112,7 @@ impl Scanner {
         let step = if wanted(&head) {
             let payload = self.read(start + HEAD_BYTES as u64, head.payload_len as usize)?;
             let is_whole = payload.len() == head.payload_len as usize && checksum(&[&payload]) == head.payload_sum;
-            let step = is_whole.then(|| self.record(head, payload)).flatten();
+            let step = if is_whole { self.record(head, payload).map_err(io::Error::other)? } else { None };
             step.unwrap_or(Step::Bad(start..end.min(self.segment.len), Some(head)))
         } else {
             Step::Record(head, None)
@@ -121,14 +121,21 @@ impl Scanner {
         Ok(Some(step))
     }
 
-    fn record(&self, head: Head, mut payload: Vec<u8>) -> Option<Step> {
-        let start = payload.len() - postcard::take_from_bytes::<Counts>(&payload).ok()?.1.len();
+    /// `None` is damage, and an error a newer format.
+    fn record(&self, head: Head, mut payload: Vec<u8>) -> Result<Option<Step>> {
+        let Ok((_, batch)) = postcard::take_from_bytes::<Counts>(&payload) else { return Ok(None) };
+        let start = payload.len() - batch.len();
         let plain = match (&self.segment.key, &self.key) {
-            (None, _) => 0..payload.len() - start,
-            (Some(_), Some(key)) => key.open(&sealing_context(head.id), &mut payload[start..])?,
-            (Some(_), None) => return Some(Step::Record(head, None)),
+            (None, _) => Some(0..batch.len()),
+            (Some(_), Some(key)) => {
+                Key::check_version(batch)?;
+                key.open(&sealing_context(head.id), &mut payload[start..])
+            }
+            (Some(_), None) => return Ok(Some(Step::Record(head, None))),
         };
-        Some(Step::Record(head, Some(Packed::parse(Bytes::from(payload).slice(start..).slice(plain)).ok()?)))
+        let Some(packed) = plain.map(|plain| Bytes::from(payload).slice(start..).slice(plain)) else { return Ok(None) };
+        Packed::check_version(&packed)?;
+        Ok(Packed::parse(packed).ok().map(|packed| Step::Record(head, Some(packed))))
     }
 
     /// Of the record that the last step gave.
