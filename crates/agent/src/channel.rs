@@ -79,14 +79,15 @@ impl OpenChannel {
         })
     }
 
-    pub fn begin(&mut self) {
+    pub fn begin(&mut self, agent: &str) {
         // A sink may come later, once it has emptied another channel.
         for Post { planned, .. } in &self.sinks {
             self.channel.lender(&planned.name, planned.settings.doubt_timeout());
         }
         let owner = Owner::Channel(self.channel.clone());
         self.letterbox = self.unbegun.take().map(|opened| KeptLetterbox::new(opened, owner, self.stop.clone()));
-        self.channel.begin(self.stop.clone(), self.letterbox.as_ref().map(|it| Arc::new(it.letterbox.clone()) as _));
+        let dead_letters = self.letterbox.as_ref().map(|it| Arc::new(it.letterbox.clone()) as _);
+        self.channel.begin(agent, self.stop.clone(), dead_letters);
     }
 
     /// Whether it can take up these settings while it is open.

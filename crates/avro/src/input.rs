@@ -1,7 +1,7 @@
 //! The reading half of a connection, plain or zlib. Memory is taken only as bytes really come.
 
+use crate::avro::zlib::Inflater;
 use crate::invalid;
-use crate::zlib::Inflater;
 use bytes::{Buf, BufMut};
 use flumen_core::budget::{Budget, LONGEST_STALL, Share};
 use flumen_core::env::Stream;

@@ -1,23 +1,17 @@
 //! Flume's RPC: the avro and thrift sources and sinks, and the hop between two flumen agents.
 //!
 //! Every avro connection begins as Flume's RPC. If the handshake shows flumen at both ends, it goes on as the hop.
+//! Each of the three protocols has a folder. What their sources share is in `server`, and their sinks in `sender`.
 
+mod avro;
 mod collect;
 mod hop;
 mod input;
-mod rpc;
 mod sender;
 mod server;
-mod sink;
-mod source;
 mod thrift;
-mod varint;
-mod zlib;
 
-pub use rpc::binary::Reader;
-pub use rpc::events::put_headers;
-pub use sink::AvroSink;
-pub use source::AvroSource;
+pub use avro::{AvroSink, AvroSource};
 pub use thrift::{ThriftSink, ThriftSource};
 
 use flumen_core::Env;
@@ -25,6 +19,20 @@ use flumen_core::limits::KIB;
 use std::fmt::Display;
 use std::io;
 use std::time::Duration;
+
+/// The two calls of Flume's service, in Avro and in Thrift.
+const APPEND: &str = "append";
+const APPEND_BATCH: &str = "appendBatch";
+
+/// What a call returns.
+#[derive(Debug, PartialEq, Eq)]
+enum Answer {
+    Ok,
+    /// No channel took the events.
+    Failed,
+    /// The text of an exception.
+    Error(String),
+}
 
 /// Above this, coding or compressing is worth a change of threads.
 const HEAVY_BYTES: usize = 32 * KIB;

@@ -1,7 +1,7 @@
 //! What the avro and thrift sources have in common.
 
+use crate::hop::roster::Roster;
 use crate::input::{self, Input, Output};
-use crate::source::Roster;
 use crate::{HEAVY_BYTES, work};
 use async_trait::async_trait;
 use flumen_core::budget::Budget;

@@ -4,6 +4,15 @@ use std::fmt::{self, Display};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// How much of a peer's text is repeated in a message.
+const QUOTED_BYTES: usize = 500;
+
+/// A peer's text, made short and safe for a message.
+pub fn printable(text: impl AsRef<[u8]>) -> String {
+    let text = text.as_ref();
+    String::from_utf8_lossy(&text[..text.len().min(QUOTED_BYTES)]).replace(char::is_control, " ")
+}
+
 /// A failure, in words for an operator: what was being done, to what, and why it failed.
 #[derive(Clone, Debug)]
 pub struct Error {

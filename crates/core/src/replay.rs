@@ -31,11 +31,6 @@ pub trait Replays: State {
     /// The change that takes a batch out of the unconfirmed.
     fn settled(id: BatchId) -> Self::Change;
 
-    /// The losses that no channel has counted yet, and the change that takes them off the list.
-    fn vanished(&self) -> Option<(Vec<Vanished>, Self::Change)> {
-        None
-    }
-
     /// For a batch that is unconfirmed.
     fn stamp(&self, id: BatchId) -> Stamp {
         let lowest = self.unconfirmed().range(BatchId { number: 0, ..id }..=id).next();
@@ -43,15 +38,41 @@ pub trait Replays: State {
     }
 }
 
-pub struct Round {
-    synced: BoxFuture<'static, ()>,
-    batches: Vec<(BatchId, Batch)>,
+/// The state of a source that replays from files, which it knows by numbers of its own.
+pub trait ReplaysFiles: Replays {
+    /// Each file that a batch was read from, and where.
+    fn starts(sent: &Self::Sent) -> impl Iterator<Item = (u64, u64)>;
+    /// The losses that no channel has counted yet.
+    fn vanished(&self) -> &[Vanished];
+    /// The change that takes the first so many off that list.
+    fn counted(losses: usize) -> Self::Change;
+
+    /// Where the first unconfirmed batch of each file begins.
+    fn unconfirmed_from(&self) -> BTreeMap<u64, u64> {
+        let mut firsts = BTreeMap::new();
+        for (file, start) in self.unconfirmed().values().flat_map(Self::starts) {
+            firsts.entry(file).and_modify(|first| *first = start.min(*first)).or_insert(start);
+        }
+        firsts
+    }
 }
 
-impl Round {
+/// What one sync serves.
+pub struct Round<T = Batch> {
+    synced: BoxFuture<'static, ()>,
+    batches: Vec<(BatchId, T)>,
+}
+
+impl<T> Round<T> {
     /// Of batches that the journal has been told of.
-    pub fn new(journal: &Journal<impl Replays>, batches: Vec<(BatchId, Batch)>) -> Self {
+    pub fn new(journal: &Journal<impl Replays>, batches: Vec<(BatchId, T)>) -> Self {
         Self { synced: journal.sync().boxed(), batches }
+    }
+
+    /// Returns the batches once they may be offered.
+    pub async fn synced(self) -> Vec<(BatchId, T)> {
+        self.synced.await;
+        self.batches
     }
 }
 
@@ -66,9 +87,8 @@ pub async fn deliver(
 ) {
     let (receipts, issued) = mpsc::unbounded_channel();
     let offering = async move {
-        while let Some(Round { synced, batches }) = rounds.recv().await {
-            synced.await;
-            for (id, batch) in batches {
+        while let Some(round) = rounds.recv().await {
+            for (id, batch) in round.synced().await {
                 let stamp = Some(journal.state().stamp(id));
                 stats.add(APPEND_BATCH_RECEIVED, 1);
                 let receipt = intake.offer(Offer { events: batch.into(), stamp, awaited: false }).await;
@@ -76,29 +96,39 @@ pub async fn deliver(
             }
         }
     };
-    tokio::join!(stop.run_until_cancelled(offering), confirm(journal, stats, issued));
+    let count = |_, is_confirmed: bool| stats.add(APPEND_BATCH_ACCEPTED, is_confirmed.into());
+    tokio::join!(stop.run_until_cancelled(offering), confirm(journal, issued, count));
 }
 
 /// Has the channels count the losses in the journal. After a crash they may get one twice, and know it by its id.
-pub async fn count_vanished(journal: &Journal<impl Replays>, intake: &dyn Intake, stop: &Stop) {
-    let Some((losses, counted)) = journal.state().vanished() else { return };
+pub async fn count_vanished<S: ReplaysFiles>(journal: &Journal<S>, intake: &dyn Intake, stop: &Stop) {
+    let losses = journal.state().vanished().to_vec();
+    let count @ 1.. = losses.len() else { return };
     let receipt = stop.run_until_cancelled(tokio::time::timeout(DISK_PATIENCE, intake.vanished(losses)));
     if let Some(Ok(Ok(()))) = receipt.await {
-        journal.append(counted);
+        journal.append(S::counted(count));
     }
 }
 
+/// Settles each batch that is confirmed, until no more receipts can come. `ended` hears of each, and whether it was.
+///
 /// A confirmation needs no sync: if it is lost, the batch is offered again and dropped as a repeat.
-async fn confirm<S: Replays>(journal: &Journal<S>, stats: &Stats, mut issued: UnboundedReceiver<(BatchId, Receipt)>) {
+pub async fn confirm<S: Replays>(
+    journal: &Journal<S>,
+    mut issued: UnboundedReceiver<(BatchId, Receipt)>,
+    ended: impl Fn(BatchId, bool),
+) {
     let mut receipts = FuturesUnordered::new();
     loop {
         tokio::select! {
             biased;
-            Some((id, receipt)) = issued.recv() => receipts.push(receipt.map(move |result| result.map(|()| id))),
-            Some(result) = receipts.next() => if let Ok(id) = result {
-                journal.append(S::settled(id));
-                stats.add(APPEND_BATCH_ACCEPTED, 1);
-            },
+            Some((id, receipt)) = issued.recv() => receipts.push(receipt.map(move |result| (id, result.is_ok()))),
+            Some((id, is_confirmed)) = receipts.next() => {
+                if is_confirmed {
+                    journal.append(S::settled(id));
+                }
+                ended(id, is_confirmed);
+            }
             else => return,
         }
     }

@@ -10,6 +10,7 @@ mod decode;
 mod encoder;
 mod sequence_file;
 mod text;
+pub mod varint;
 
 pub use codec::Codec;
 pub use decode::{decode, pieces};

@@ -4,7 +4,7 @@ use flumen_core::counts::Vanished;
 use flumen_core::env::Metadata;
 use flumen_core::id::BatchId;
 use flumen_core::journal::State;
-use flumen_core::replay::Replays;
+use flumen_core::replay::{Replays, ReplaysFiles};
 use flumen_taildir::{Mark, Name};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -138,28 +138,28 @@ impl Replays for Positions {
         &self.unconfirmed
     }
 
-    fn vanished(&self) -> Option<(Vec<Vanished>, Change)> {
-        (!self.vanished.is_empty()).then(|| (self.vanished.clone(), Change::Counted(self.vanished.len())))
-    }
-
     fn settled(id: BatchId) -> Change {
         Change::Settled(id)
+    }
+}
+
+impl ReplaysFiles for Positions {
+    fn starts(sent: &Sent) -> impl Iterator<Item = (FileId, u64)> {
+        sent.parts.iter().map(|part| (part.file, part.from.position))
+    }
+
+    fn vanished(&self) -> &[Vanished] {
+        &self.vanished
+    }
+
+    fn counted(losses: usize) -> Change {
+        Change::Counted(losses)
     }
 }
 
 impl Positions {
     fn change(&mut self, file: FileId, how: impl FnOnce(&mut Known)) {
         self.files.get_mut(&file).map(how);
-    }
-
-    /// Where the first unconfirmed part of each file begins.
-    pub fn unconfirmed_from(&self) -> BTreeMap<FileId, u64> {
-        let mut starts = BTreeMap::new();
-        for part in self.unconfirmed.values().flat_map(|sent| &sent.parts) {
-            let start = starts.entry(part.file).or_insert(u64::MAX);
-            *start = part.from.position.min(*start);
-        }
-        starts
     }
 
     pub fn files_where(&self, wanted: impl Fn(FileId, &Known) -> bool) -> Vec<(FileId, Known)> {

@@ -1,7 +1,8 @@
 //! Flume's tracker: an Avro file that names the file in progress, and whose last record is the offset in it.
 
 use flumen_formats::SyncMarker;
-use flumen_formats::avro::{Header, file_of_long, take_long};
+use flumen_formats::avro::{Header, file_of_long};
+use flumen_formats::varint;
 
 pub const FILE_NAME: &str = ".flumespool-main.meta";
 const SCHEMA: &str = concat!(
@@ -23,7 +24,7 @@ impl Tracker {
         while let Ok(Some(len)) = header.read_block(rest, &mut buffer, &mut records) {
             rest = &rest[len..];
         }
-        let offset = records.last().map_or(Some(0), |last| take_long(&mut &buffer[last.range()]))?;
+        let offset = records.last().map_or(Some(0), |last| varint::take_signed(&mut &buffer[last.range()]))?;
         Some(Self { file: String::from_utf8_lossy(header.get("file")?).into(), offset: offset.try_into().ok()? })
     }
 

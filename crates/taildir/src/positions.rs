@@ -5,7 +5,7 @@ use bytes::Bytes;
 use flumen_core::counts::Vanished;
 use flumen_core::id::BatchId;
 use flumen_core::journal::State;
-use flumen_core::replay::Replays;
+use flumen_core::replay::{Replays, ReplaysFiles};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -118,24 +118,22 @@ impl Replays for Positions {
         &self.unconfirmed
     }
 
-    fn vanished(&self) -> Option<(Vec<Vanished>, Change)> {
-        (!self.vanished.is_empty()).then(|| (self.vanished.clone(), Change::Counted(self.vanished.len())))
-    }
-
     fn settled(id: BatchId) -> Change {
         Change::Settled(id)
     }
 }
 
-impl Positions {
-    /// Where the first unconfirmed batch of each file begins.
-    pub fn unconfirmed_from(&self) -> BTreeMap<FileId, u64> {
-        let mut starts = BTreeMap::new();
-        for sent in self.unconfirmed.values() {
-            let start = starts.entry(sent.file).or_insert(u64::MAX);
-            *start = sent.range.start.min(*start);
-        }
-        starts
+impl ReplaysFiles for Positions {
+    fn starts(sent: &Sent) -> impl Iterator<Item = (FileId, u64)> {
+        [(sent.file, sent.range.start)].into_iter()
+    }
+
+    fn vanished(&self) -> &[Vanished] {
+        &self.vanished
+    }
+
+    fn counted(losses: usize) -> Change {
+        Change::Counted(losses)
     }
 }
 

@@ -9,7 +9,7 @@ use flumen_core::component::{Context, Intake, Source, Stop};
 use flumen_core::env::{Disk, Lock};
 use flumen_core::journal::Journal;
 use flumen_core::marks::ReadPast;
-use flumen_core::replay::{DISK_PATIENCE, ROUND_BYTES, ROUND_GAP, Round, count_vanished, deliver};
+use flumen_core::replay::{DISK_PATIENCE, ROUND_BYTES, ROUND_GAP, ReplaysFiles, Round, count_vanished, deliver};
 use flumen_core::stats::Stats;
 use flumen_core::{Doing, Env, Error, Result};
 use std::sync::Arc;

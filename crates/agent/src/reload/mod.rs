@@ -92,7 +92,8 @@ impl Agent {
                 None => open.leave(),
             }
         }
-        self.channels[channels_before..].iter_mut().for_each(|open| open.begin());
+        let agent = crate::counts::sender(plan, &self.site.env);
+        self.channels[channels_before..].iter_mut().for_each(|open| open.begin(&agent));
         self.sinks.extend(sinks.into_iter().map(|sink| sink.run(&self.site)));
         for ((planned, prepared), started) in plan.sources.iter().zip(sources).zip(started) {
             self.run_source((plan, planned), prepared, started);

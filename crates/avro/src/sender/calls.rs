@@ -2,8 +2,7 @@
 
 use super::{Address, CommonKeys, timeout_of};
 use crate::input::Input;
-use crate::rpc::Answer;
-use crate::within;
+use crate::{Answer, within};
 use async_trait::async_trait;
 use flumen_core::Batch;
 use flumen_core::component::{Context, Delivery, Progress, SetAside};

@@ -8,7 +8,7 @@ pub use calls::{Peer, Slice, put_events};
 pub use hosts::{Address, Choice};
 pub use keys::{CommonKeys, timeout_of};
 
-use crate::sink::Hop;
+use crate::hop::sink::Hop;
 use crate::within;
 use async_trait::async_trait;
 use flumen_core::component::{Checkpoint, Context, Delivery, Pace, Progress, SetAside, Sink, Trial};

@@ -11,9 +11,8 @@ pub use wire::Protocol;
 
 use crate::collect::Collector;
 use crate::input::{Frame, Input};
-use crate::rpc::{APPEND_BATCH, Answer};
 use crate::sender::{Slice, put_events};
-use crate::{invalid, printable};
+use crate::{APPEND_BATCH, Answer, invalid, printable};
 use flumen_core::Batch;
 use std::io;
 use wire::{Head, Kind, Reader, STOP, Type, malformed};

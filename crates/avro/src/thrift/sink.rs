@@ -3,9 +3,8 @@
 use super::sasl::{self, Service};
 use super::{LENGTH_BYTES, Protocol, encode, read_frame, read_reply};
 use crate::input::{self, Input, Output};
-use crate::rpc::Answer;
 use crate::sender::{self, Address, Choice, CommonKeys, Dialer, Link, Peer, Sender, Slice};
-use crate::{HEAVY_BYTES, hinting, work};
+use crate::{Answer, HEAVY_BYTES, hinting, work};
 use async_trait::async_trait;
 use flumen_core::budget::Budget;
 use flumen_core::component::{Context, Describe, Notebook, Sink, SinkPromise, SinkSettings, Trial};

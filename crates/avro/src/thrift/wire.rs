@@ -1,8 +1,9 @@
 //! Thrift's compact and binary protocols.
 
-use crate::{invalid, varint};
+use crate::invalid;
 use flumen_core::limits::MAX_THRIFT_DEPTH;
 use flumen_core::settings::{IfWrong, Section, Value};
+use flumen_formats::varint;
 use std::io;
 
 const COMPACT_MARK: u8 = 0x82;
@@ -122,7 +123,10 @@ impl<'a> Reader<'a> {
     }
 
     pub fn i32(&mut self) -> io::Result<i32> {
-        if self.is_compact() { Ok(varint::signed(self.varint()?) as i32) } else { self.array().map(i32::from_be_bytes) }
+        match self.protocol {
+            Protocol::Compact => Ok(varint::take_signed(&mut self.rest).ok_or_else(malformed)? as i32),
+            Protocol::Binary => self.array().map(i32::from_be_bytes),
+        }
     }
 
     /// Of bytes, or of items that take at least a byte each.

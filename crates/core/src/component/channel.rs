@@ -61,7 +61,8 @@ pub struct Offer {
 #[async_trait]
 pub trait Channel: Send + Sync {
     /// Every component has started. `stop` fires when the agent begins to drain. A replayed letter is `put` again.
-    fn begin(&self, _stop: Stop, _dead_letters: Option<Arc<dyn DeadLetters>>) {}
+    /// `agent` is the [sender](crate::counts::Tag::sender) of what a shared channel reads.
+    fn begin(&self, _agent: &str, _stop: Stop, _dead_letters: Option<Arc<dyn DeadLetters>>) {}
 
     /// Takes up settings of its own type that differ only in adjustable keys.
     fn adjust(&self, _settings: &dyn ChannelSettings) {}

@@ -1,8 +1,8 @@
 //! Walks over datums in Avro's binary encoding, to see where they end and whether they fit their schema.
 
 use super::schema::Type;
+use crate::varint;
 use flumen_core::limits::MAX_AVRO_DEPTH;
-use serde::de::DeserializeOwned;
 use std::num::NonZeroI64;
 
 /// Nulls take no bytes, so a few bytes can claim any number of them.
@@ -16,12 +16,6 @@ pub fn walk(types: &[Type], root: usize, bytes: &[u8], count: usize, mut found: 
         walk.value(root, 0).map(|()| found(before - walk.rest.len()))
     };
     (0..count).try_for_each(one).is_some() && walk.rest.is_empty()
-}
-
-pub fn take_number<T: DeserializeOwned>(bytes: &mut &[u8]) -> Option<T> {
-    let (number, rest) = postcard::take_from_bytes(bytes).ok()?;
-    *bytes = rest;
-    Some(number)
 }
 
 struct Walk<'a> {
@@ -74,7 +68,7 @@ impl Walk<'_> {
         self.number::<i32>()?.try_into().ok()
     }
 
-    fn number<T: DeserializeOwned>(&mut self) -> Option<T> {
-        take_number(&mut self.rest)
+    fn number<T: TryFrom<i64>>(&mut self) -> Option<T> {
+        varint::take_signed(&mut self.rest)?.try_into().ok()
     }
 }

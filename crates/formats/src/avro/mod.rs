@@ -1,15 +1,17 @@
-//! Avro's object container files.
+//! Avro's object container files, and the binary encoding in them.
 
+pub mod binary;
 mod datum;
 mod read;
 mod schema;
 
-pub use read::{Header, MAX_BLOCK_BYTES, take_long};
+pub use read::{Header, MAX_BLOCK_BYTES};
 pub use schema::Schema;
 
 use crate::SyncMarker;
 use crate::codec::raw::{self, Wrapper};
 use crate::encoder::trimmed;
+use binary::{put_bytes, put_count, put_headers, put_map};
 use bytes::{BufMut, Bytes};
 use flumen_core::Batch;
 use flumen_core::settings::{Section, Value};
@@ -69,8 +71,8 @@ impl Datum {
         match self {
             Self::Body => out.put_slice(batch.body(event)),
             Self::Event => {
-                put_map(batch.headers(event).count(), batch.headers(event), out);
-                put_sized(batch.body(event), out);
+                put_headers(out, batch, event);
+                put_bytes(out, batch.body(event));
             }
         }
     }
@@ -85,8 +87,8 @@ impl Container {
     /// What comes `before` the block, and then the block.
     pub(crate) fn block(self, mut before: Vec<u8>, records: Bytes, count: usize, marker: &SyncMarker) -> Vec<Bytes> {
         let data = self.codec.compress(records);
-        put_long(count, &mut before);
-        put_long(data.len(), &mut before);
+        put_count(&mut before, count);
+        put_count(&mut before, data.len());
         vec![before.into(), data, Bytes::copy_from_slice(marker)]
     }
 }
@@ -112,31 +114,13 @@ impl Codec {
 /// A whole file of one record, whose one field is a long. The metadata includes the schema.
 pub fn file_of_long(metadata: [(&str, &str); 2], number: u64, marker: &SyncMarker) -> Vec<u8> {
     let (container, mut record) = (Container { datum: Datum::Body, codec: Codec::Null, block_bytes: 0 }, Vec::new());
-    put_long(number as usize, &mut record);
+    put_count(&mut record, number as usize);
     container.block(header(metadata, marker), record.into(), 1, marker).concat()
 }
 
 fn header(metadata: [(&str, &str); 2], marker: &SyncMarker) -> Vec<u8> {
     let mut out = MAGIC.to_vec();
-    put_map(metadata.len(), metadata, &mut out);
+    put_map(&mut out, metadata.len(), metadata);
     out.put_slice(marker);
     out
-}
-
-fn put_map<'a>(count: usize, pairs: impl IntoIterator<Item = (&'a str, &'a str)>, out: &mut Vec<u8>) {
-    if count > 0 {
-        put_long(count, out);
-        pairs.into_iter().flat_map(<[&str; 2]>::from).for_each(|text| put_sized(text.as_bytes(), out));
-    }
-    out.push(0);
-}
-
-fn put_sized(bytes: &[u8], out: &mut Vec<u8>) {
-    put_long(bytes.len(), out);
-    out.put_slice(bytes);
-}
-
-/// Postcard encodes signed numbers exactly as Avro does.
-fn put_long(number: usize, out: &mut Vec<u8>) {
-    postcard::to_io(&(number as i64), out).expect("writing to memory");
 }

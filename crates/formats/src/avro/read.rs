@@ -1,7 +1,9 @@
 //! Reads a container file, a piece at a time. `Ok(None)` asks for more bytes.
 
+use super::binary::Reader;
 use super::{Codec, MAGIC, NAMES, Schema};
 use crate::SyncMarker;
+use crate::varint::take_signed;
 use flumen_core::batch::Span;
 use flumen_core::limits::{MAX_BATCH_EVENTS, MAX_EVENT_BYTES};
 use std::collections::BTreeMap;
@@ -27,13 +29,17 @@ impl Header {
         if bytes.iter().zip(MAGIC).any(|(byte, wanted)| byte != wanted) {
             return Err("it is not an Avro container file".into());
         }
-        let mut rest = bytes.get(MAGIC.len()..).unwrap_or_default();
-        let (Some(metadata), Some(&marker)) = (take_map(&mut rest), rest.first_chunk()) else { return Ok(None) };
+        let (mut reader, mut metadata) = (Reader::new(bytes, MAGIC.len().min(bytes.len())), BTreeMap::new());
+        let read = reader.items(|reader| {
+            metadata.insert(reader.bytes()?.to_vec(), reader.bytes()?.to_vec());
+            Ok(())
+        });
+        let (Ok(()), Some(&marker)) = (read, reader.rest().first_chunk()) else { return Ok(None) };
         let schema = Schema::parse(metadata.get(&b"avro.schema"[..]).ok_or("it has no schema")?);
         let schema = schema.map_err(|problem| format!("its schema is wrong: {problem}"))?;
         let codec = metadata.get(&b"avro.codec"[..]).map_or(&b"null"[..], Vec::as_slice);
         let codec = NAMES.iter().find(|(_, name)| name.as_bytes() == codec).ok_or("its codec is unknown")?.0;
-        Ok(Some(Self { schema, len: bytes.len() - rest.len() + size_of_val(&marker), metadata, codec, marker }))
+        Ok(Some(Self { schema, len: reader.position() + size_of_val(&marker), metadata, codec, marker }))
     }
 
     pub fn get(&self, key: &str) -> Option<&[u8]> {
@@ -48,7 +54,7 @@ impl Header {
         datums: &mut Vec<Span>,
     ) -> Result<Option<usize>, &'static str> {
         let mut rest = bytes;
-        let (Some(count), Some(len)) = (take_long(&mut rest), take_long(&mut rest)) else {
+        let (Some(count), Some(len)) = (take_signed(&mut rest), take_signed(&mut rest)) else {
             return if bytes.len() < LONGEST_LENGTHS {
                 Ok(None)
             } else {
@@ -102,28 +108,4 @@ impl Codec {
         };
         decoder.take(MAX_BLOCK_BYTES as u64 + 1).read_to_end(out)
     }
-}
-
-fn take_map(rest: &mut &[u8]) -> Option<BTreeMap<Vec<u8>, Vec<u8>>> {
-    let mut map = BTreeMap::new();
-    loop {
-        let count = take_long(rest)?;
-        if count == 0 {
-            return Some(map);
-        } else if count < 0 {
-            take_long(rest)?;
-        }
-        for _ in 0..count.unsigned_abs() {
-            map.insert(take_sized(rest)?, take_sized(rest)?);
-        }
-    }
-}
-
-fn take_sized(rest: &mut &[u8]) -> Option<Vec<u8>> {
-    let len: usize = take_long(rest)?.try_into().ok()?;
-    rest.split_off(..len).map(Vec::from)
-}
-
-pub fn take_long(rest: &mut &[u8]) -> Option<i64> {
-    super::datum::take_number(rest)
 }

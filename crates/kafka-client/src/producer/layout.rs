@@ -1,7 +1,9 @@
 //! How an event becomes a record.
 
-use crate::records::{Shape, as_bytes, put_field, put_varint};
+use crate::records::{Shape, as_bytes, put_field};
 use flumen_core::Batch;
+use flumen_formats::avro::binary::put_headers;
+use flumen_formats::varint::put_signed;
 use std::borrow::Cow;
 use std::ops::Range;
 
@@ -86,12 +88,12 @@ impl Layout {
 
         shape.avro_headers.clear();
         if self.flume_format {
-            flumen_avro::put_headers(&mut shape.avro_headers, batch, event);
+            put_headers(&mut shape.avro_headers, batch, event);
         }
 
         let mapped = || self.headers.iter().filter_map(|(from, to)| Some((to, batch.header(event, from)?)));
         shape.headers.clear();
-        put_varint(&mut shape.headers, mapped().count() as i64);
+        put_signed(&mut shape.headers, mapped().count() as i64);
         for (name, value) in mapped() {
             put_field(&mut shape.headers, Some(name.as_bytes()));
             put_field(&mut shape.headers, Some(&as_bytes(value)));

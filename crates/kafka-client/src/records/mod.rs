@@ -10,7 +10,7 @@ mod write;
 pub use compression::Compression;
 pub use read::{Record, RecordBatch, batches};
 pub use text::{as_bytes, as_text};
-pub(crate) use write::{Shape, Writer, put_field, put_varint, seal};
+pub(crate) use write::{Shape, Writer, put_field, seal};
 
 /// Where the fields of the header begin.
 pub(crate) mod at {

@@ -2,6 +2,7 @@
 
 use super::{CODEC_BITS, CONTROL, Compression, LOG_APPEND_TIME, MAGIC, TRANSACTIONAL, at};
 use flumen_core::{Error, ErrorKind, Result};
+use flumen_formats::varint;
 use std::ops::Range;
 
 /// The batches of a fetch. The broker may cut off the last one, which is then left out.
@@ -128,16 +129,10 @@ impl<'a> Cursor<'a> {
 
     #[inline]
     fn varint(&mut self) -> Option<i64> {
-        let mut number = 0;
-        for shift in (0..64).step_by(7) {
-            let byte = *self.buffer.get(self.place)?;
-            self.place += 1;
-            number |= u64::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return Some((number >> 1) as i64 ^ -((number & 1) as i64));
-            }
-        }
-        None
+        let mut rest = self.buffer.get(self.place..)?;
+        let number = varint::take_signed(&mut rest)?;
+        self.place = self.buffer.len() - rest.len();
+        Some(number)
     }
 
     /// The inner `None` is Kafka's null.

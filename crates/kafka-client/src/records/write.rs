@@ -1,6 +1,7 @@
 //! Writes records with no allocation for each.
 
 use super::{Compression, MAGIC, TRANSACTIONAL, at};
+use flumen_formats::varint::{put_signed, signed_len};
 
 /// A record's length, attributes, timestamp and offset, and two more lengths in its value.
 const MOST_OVERHEAD: usize = 5 + 1 + 10 + 5 + 5 + 5;
@@ -55,19 +56,19 @@ impl Writer {
         self.max_timestamp = self.max_timestamp.max(shape.timestamp);
         let (delay, offset, is_avro) =
             (shape.timestamp - self.base_timestamp, self.count.into(), !shape.avro_headers.is_empty());
-        let value = body.len() + if is_avro { shape.avro_headers.len() + varint_bytes(body.len() as i64) } else { 0 };
-        let numbers = 1 + varint_bytes(delay) + varint_bytes(offset) + varint_bytes(value as i64);
+        let value = body.len() + if is_avro { shape.avro_headers.len() + signed_len(body.len() as i64) } else { 0 };
+        let numbers = 1 + signed_len(delay) + signed_len(offset) + signed_len(value as i64);
 
         let out = &mut self.bytes;
-        put_varint(out, (numbers + shape.key.len() + value + shape.headers.len()) as i64);
+        put_signed(out, (numbers + shape.key.len() + value + shape.headers.len()) as i64);
         out.push(0);
-        put_varint(out, delay);
-        put_varint(out, offset);
+        put_signed(out, delay);
+        put_signed(out, offset);
         put_short(out, &shape.key);
-        put_varint(out, value as i64);
+        put_signed(out, value as i64);
         if is_avro {
             put_short(out, &shape.avro_headers);
-            put_varint(out, body.len() as i64);
+            put_signed(out, body.len() as i64);
         }
         out.extend_from_slice(body);
         put_short(out, &shape.headers);
@@ -109,7 +110,7 @@ fn set<const N: usize>(batch: &mut [u8], place: usize, field: [u8; N]) {
 
 /// Bytes after their length, or null.
 pub fn put_field(out: &mut Vec<u8>, bytes: Option<&[u8]>) {
-    put_varint(out, bytes.map_or(-1, |bytes| bytes.len() as i64));
+    put_signed(out, bytes.map_or(-1, |bytes| bytes.len() as i64));
     out.extend_from_slice(bytes.unwrap_or_default());
 }
 
@@ -120,24 +121,4 @@ fn put_short(out: &mut Vec<u8>, bytes: &[u8]) {
         [byte] => out.push(*byte),
         _ => out.extend_from_slice(bytes),
     }
-}
-
-#[inline]
-pub fn put_varint(out: &mut Vec<u8>, number: i64) {
-    let mut rest = zigzag(number);
-    while rest > 0x7f {
-        out.push(0x80 | rest as u8);
-        rest >>= 7;
-    }
-    out.push(rest as u8);
-}
-
-#[inline]
-fn varint_bytes(number: i64) -> usize {
-    (zigzag(number) | 1).ilog2() as usize / 7 + 1
-}
-
-#[inline]
-fn zigzag(number: i64) -> u64 {
-    ((number << 1) ^ (number >> 63)) as u64
 }

@@ -1,6 +1,7 @@
 //! The Kafka channel: a producer towards its sources, and towards its sinks a reader that feeds a memory channel.
 //!
-//! The memory channel keeps the ledger, and confirms a batch to the reader once a sink has finished it.
+//! The memory channel keeps the ledger, and confirms a batch to the reader once a sink has finished it. For the
+//! hourly counts the topic is an end and a new beginning, since nobody can tell which agent will read an event.
 
 mod inlet;
 
@@ -10,8 +11,10 @@ use flumen_channels::MemoryChannel;
 use flumen_core::component::{
     Backlog, Channel, ChannelSettings, Context, DeadLetters, Describe, Intake, Lender, Offer, Receipt, Stop, Trial,
 };
+use flumen_core::counts::{Counts, Hour, Page, Tag};
 use flumen_core::env::{Disk, Task, spawn};
 use flumen_core::fair::Turn;
+use flumen_core::id::BatchId;
 use flumen_core::settings::{Check, Section, Setting, Settings};
 use flumen_core::{Result, settings, stats};
 use flumen_kafka_client::consumer::{ConsumerSettings, Reset, Subscription};
@@ -163,8 +166,9 @@ impl ChannelSettings for KafkaChannel {
             ..Layout::new(&self.topic)
         };
         let client = Client::new(&context, &self.servers, &self.producer.client).await?;
-        let (inlet, writer) = Inlet::new(Producer::new(client, &self.producer.own, layout), &context);
+        let (inlet, writer) = Inlet::new(Producer::new(client, &self.producer.own, layout), outlet.clone(), &context);
         Ok(Arc::new(Topic {
+            name: context.stats.name().into(),
             inlet,
             outlet,
             has_sinks: AtomicBool::new(false),
@@ -176,6 +180,7 @@ impl ChannelSettings for KafkaChannel {
 }
 
 struct Topic {
+    name: String,
     inlet: Inlet,
     outlet: Arc<dyn Channel>,
     has_sinks: AtomicBool,
@@ -186,13 +191,14 @@ struct Topic {
 
 #[async_trait]
 impl Channel for Topic {
-    fn begin(&self, stop: Stop, dead_letters: Option<Arc<dyn DeadLetters>>) {
+    fn begin(&self, agent: &str, stop: Stop, dead_letters: Option<Arc<dyn DeadLetters>>) {
         let (writer, reader) = self.unbegun.lock().take().expect("a channel begins once");
         let dead_letters = dead_letters.expect("the channel may reject");
         *self.writing.lock() = Some(spawn(writer.run(dead_letters.clone())));
         // An agent without sinks must not take partitions from those that have some.
         if self.has_sinks.load(Ordering::Relaxed) {
-            let intake = ToSinks { outlet: self.outlet.clone(), dead_letters };
+            let tag = Tag::new(Hour::default(), agent, &self.name);
+            let intake = ToSinks { outlet: self.outlet.clone(), dead_letters, tag };
             *self.reading.lock() = Some(spawn(async move { reader.read(&intake, &stop).await }));
         }
     }
@@ -205,8 +211,28 @@ impl Channel for Topic {
         self.inlet.has_room()
     }
 
+    /// Only dead letters come with events and without counts.
     fn put(&self, offer: Offer) -> Receipt {
-        self.inlet.put(offer.events)
+        let mut counts = Counts::default();
+        counts.add(offer.events.tag(), |it| it.replayed = offer.events.len() as u64);
+        self.inlet.put(offer, counts)
+    }
+
+    fn put_counted(&self, offer: Offer, mut counts: Counts) -> Receipt {
+        counts.add(offer.events.tag(), |it| it.queued = offer.events.len() as u64);
+        self.inlet.put(offer, counts)
+    }
+
+    async fn counts(&self, hour: Hour) -> Result<Page> {
+        self.inlet.counts(hour).await
+    }
+
+    fn knows(&self, id: BatchId) -> bool {
+        self.outlet.knows(id)
+    }
+
+    fn records_ids(&self) -> bool {
+        true
     }
 
     fn lender(&self, sink: &str, doubt_timeout: Duration) -> Arc<dyn Lender> {
@@ -241,6 +267,8 @@ impl Channel for Topic {
 struct ToSinks {
     outlet: Arc<dyn Channel>,
     dead_letters: Arc<dyn DeadLetters>,
+    /// Without its hour.
+    tag: Tag,
 }
 
 #[async_trait]
@@ -250,7 +278,11 @@ impl Intake for ToSinks {
             return Receipt::confirmed();
         }
         let _turn = self.outlet.room(offer.events.held_bytes()).await;
-        self.outlet.put(offer)
+        let hour = offer.stamp.and_then(|stamp| stamp.id.hour()).unwrap_or_default();
+        let events = offer.events.with_tag(Some(Tag { hour, ..self.tag.clone() }.into()));
+        let (mut counts, count) = (Counts::default(), events.len() as u64);
+        counts.add(events.tag(), |it| (it.entered, it.passed) = (count, count));
+        self.outlet.put_counted(Offer { events, ..offer }, counts)
     }
 
     fn keep_alive(&self) -> Duration {

@@ -1,10 +1,10 @@
 //! Turns records into events.
 
 use super::cutter::Piece;
-use flumen_avro::Reader;
 use flumen_core::batch::{EventHeaders, Headers, Span};
 use flumen_core::limits::{MAX_BATCH_BYTES, MAX_BATCH_EVENTS, MAX_EVENT_BYTES, MAX_HEADERS};
 use flumen_core::{Batch, Error, Result};
+use flumen_formats::avro::binary::Reader;
 use flumen_kafka_client::records::{self, Record};
 use std::borrow::Cow;
 use std::collections::BTreeMap;

@@ -5,18 +5,15 @@ use super::decode::Decoded;
 use super::positions::{Change, Resumption};
 use super::{EMPTY_FETCHES, GET_TIMER, MISSED, OUT_OF_RANGE, Reader};
 use flumen_core::Result;
-use flumen_core::component::{Intake, Offer, Stop};
+use flumen_core::component::{Intake, Offer, Receipt, Stop};
 use flumen_core::id::BatchId;
 use flumen_core::limits::KIB;
 use flumen_core::marks::{self, ReadPast};
-use flumen_core::replay::{ROUND_GAP, Replays};
+use flumen_core::replay::{self, ROUND_GAP, Replays};
 use flumen_kafka_client::consumer::{Committed, Fetched, Fetcher, Partition};
-use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
 use std::collections::BTreeMap;
 use std::time::Duration;
-use tokio::sync::mpsc::{self, Receiver, Sender};
-use tokio::task::JoinSet;
+use tokio::sync::mpsc::{self, Receiver, Sender, UnboundedSender};
 use tokio::time::{Instant, sleep, sleep_until};
 
 /// Above this, decoding is worth a change of threads.
@@ -27,11 +24,8 @@ pub type Cutters = BTreeMap<Partition, (Cutter, bool)>;
 
 type Ends = Vec<(Partition, i64)>;
 
-/// What one sync serves. One round is fetched and synced while the one before is offered.
-struct Round {
-    synced: BoxFuture<'static, ()>,
-    pieces: Vec<(BatchId, Piece)>,
-}
+type Round = replay::Round<Piece>;
+pub type Issued = UnboundedSender<(BatchId, Receipt)>;
 
 impl Reader {
     /// Squares the journal with the group's offsets.
@@ -40,7 +34,7 @@ impl Reader {
             let committed = committed.get(partition);
             let Resumption { next, wanted_after } =
                 self.journal.state().resume(partition, committed, self.settings.reset);
-            let mut replays = self.journal.state().unconfirmed(partition);
+            let mut replays = self.journal.state().unconfirmed_in(partition);
             let fresh_from = next.unwrap_or(0);
             let is_wanted = |end| wanted_after < end && end <= fresh_from;
             let unwanted = replays.extract_if(.., |(_, stretch)| !is_wanted(stretch.offsets.end));
@@ -94,7 +88,7 @@ impl Reader {
             }
             self.stats.add(GET_TIMER, (fetched - began).as_millis() as u64);
             let pieces = pieces.into_iter().map(|piece| (self.record(&piece, next_id), piece)).collect();
-            room.send(Round { synced: self.journal.sync().boxed(), pieces });
+            room.send(Round::new(&self.journal, pieces));
             if fetcher.lag() == 0 {
                 sleep_until(fetched + ROUND_GAP).await;
             }
@@ -112,7 +106,7 @@ impl Reader {
         };
         // What is unconfirmed in a partition that has moved away is not this reader's to confirm.
         let positions = self.journal.state();
-        let ours = Replays::unconfirmed(&*positions).iter().filter(|(_, it)| cutters.contains_key(&it.partition));
+        let ours = positions.unconfirmed().iter().filter(|(_, it)| cutters.contains_key(&it.partition));
         marks.advance(is_read, next_id, ours.map(|(id, _)| id));
     }
 
@@ -156,7 +150,7 @@ impl Reader {
         intake: &dyn Intake,
         ends: [&Stop; 2],
         next_id: &mut BatchId,
-        receipts: &mut JoinSet<()>,
+        receipts: &Issued,
     ) {
         let (rounds, fetched) = mpsc::channel(1);
         let mut unoffered = *next_id;
@@ -167,8 +161,7 @@ impl Reader {
             () = self.fetch(cutters, next_id, rounds) => {}
             _ = self.offer(fetched, intake, &mut unoffered, receipts) => {}
         }
-        let ids =
-            Vec::from_iter(Replays::unconfirmed(&*self.journal.state()).range(unoffered..*next_id).map(|it| *it.0));
+        let ids = Vec::from_iter(self.journal.state().unconfirmed().range(unoffered..*next_id).map(|it| *it.0));
         ids.into_iter().rev().for_each(|id| self.journal.append(Change::Withdrawn(id)));
     }
 
@@ -178,12 +171,11 @@ impl Reader {
         mut rounds: Receiver<Round>,
         intake: &dyn Intake,
         unoffered: &mut BatchId,
-        receipts: &mut JoinSet<()>,
+        receipts: &Issued,
     ) -> Result<()> {
         let dead_letters = intake.dead_letters().expect("a reader may reject");
-        while let Some(Round { synced, pieces }) = rounds.recv().await {
-            synced.await;
-            for (id, piece) in pieces {
+        while let Some(round) = rounds.recv().await {
+            for (id, piece) in round.synced().await {
                 let Decoded { events, rejected } = self.decode(piece).await;
                 for (records, reason) in rejected {
                     dead_letters.keep(records, &reason).await?;
@@ -194,13 +186,7 @@ impl Reader {
                     unoffered.number = unoffered.number.max(id.number + 1);
                 }
                 self.in_flight.update(|ids| ids.extend([id]));
-                let (journal, in_flight) = (self.journal.clone(), self.in_flight.clone());
-                receipts.spawn(async move {
-                    // It needs no sync: if it is lost, the batch is offered again and dropped as a repeat.
-                    receipt.await.into_iter().for_each(|()| journal.append(Change::Settled(id)));
-                    in_flight.update(|ids| _ = ids.remove(&id));
-                });
-                while receipts.try_join_next().is_some() {}
+                let _ = receipts.send((id, receipt));
             }
         }
         Ok(())

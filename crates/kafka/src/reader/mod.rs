@@ -14,6 +14,7 @@ use flumen_core::component::{Context, Intake, Stop};
 use flumen_core::env::Lock;
 use flumen_core::id::BatchId;
 use flumen_core::journal::Journal;
+use flumen_core::replay::confirm;
 use flumen_core::retry::Backoff;
 use flumen_core::stats::{Metric, Stats};
 use flumen_core::watch::Watch;
@@ -24,7 +25,7 @@ use positions::{Change, Membership, Positions};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::task::JoinSet;
+use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout};
 
 const GET_TIMER: Metric = Metric("KafkaEventGetTimer");
@@ -49,7 +50,7 @@ pub struct Reader {
     subscription: Subscription,
     decoder: Arc<Decoder>,
     old_offsets: Option<ZooKeeper>,
-    journal: Arc<Journal<Positions>>,
+    journal: Journal<Positions>,
     /// The batches that are offered and not yet confirmed.
     in_flight: Watch<BTreeSet<BatchId>>,
     home: String,
@@ -69,10 +70,10 @@ impl Reader {
         stats.declare(&[GET_TIMER, COMMIT_TIMER, EMPTY_FETCHES, PARTITIONS, OUT_OF_RANGE, MISSED, UNSETTLED]);
         let client = Client::new(context, servers, &properties.client).await?;
         let folder = context.state_dir.join("kafka");
-        let home = format!("{}:{}", rustix::system::uname().nodename().to_string_lossy(), folder.display());
+        let home = format!("{}:{}", env.machine.host_name(), folder.display());
         let path = folder.join("positions");
         let _lock = env.blocking(move |disk| disk.lock_folder(&folder)).await?;
-        let journal = Arc::new(Journal::<Positions>::open(&env, &stats, path).await?);
+        let journal = Journal::<Positions>::open(&env, &stats, path).await?;
         if journal.state().group != settings.group || journal.was_damaged() {
             journal.append(Change::Began {
                 group: settings.group.clone(),
@@ -102,6 +103,14 @@ impl Reader {
 
     /// Returns after `stop`, once its batches are settled and it has left the group.
     pub async fn read(self, intake: &dyn Intake, stop: &Stop) {
+        let (receipts, issued) = mpsc::unbounded_channel();
+        let ended = |id, _| self.in_flight.update(|ids| _ = ids.remove(&id));
+        tokio::join!(biased; self.take_part(intake, stop, receipts), confirm(&self.journal, issued, ended));
+        let _ = timeout(PATIENCE, self.journal.sync()).await;
+    }
+
+    /// Reads its share in each generation of the group.
+    async fn take_part(&self, intake: &dyn Intake, stop: &Stop, receipts: flow::Issued) {
         let mut member = Member::new(self.client.clone(), self.settings.clone(), self.subscription.clone());
         let before = self.journal.state().member.clone();
         member.id = before.id;
@@ -109,12 +118,11 @@ impl Reader {
             let _ = timeout(PATIENCE, member.leave()).await;
             member.id.clear();
         }
-        let (mut next_id, mut receipts) = (BatchId { run: self.env.new_run(), number: 0 }, JoinSet::new());
-        let mut has_looked = false;
+        let (mut next_id, mut has_looked) = (BatchId { run: self.env.new_run(), number: 0 }, false);
         while let Some((generation, cutters)) = stop.run_until_cancelled(self.join(&mut member, &mut has_looked)).await
         {
             let reading = async {
-                self.flow(cutters, intake, [stop, &generation.ending], &mut next_id, &mut receipts).await;
+                self.flow(cutters, intake, [stop, &generation.ending], &mut next_id, &receipts).await;
                 self.settle(&generation, stop).await;
             };
             tokio::select! {
@@ -131,8 +139,6 @@ impl Reader {
         if let Ok(Ok(())) = timeout(PATIENCE, member.leave()).await {
             self.remember(&member);
         }
-        receipts.join_all().await;
-        let _ = timeout(PATIENCE, self.journal.sync()).await;
     }
 
     async fn join(&self, member: &mut Member, has_looked: &mut bool) -> (Generation, flow::Cutters) {

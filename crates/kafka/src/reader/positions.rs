@@ -99,7 +99,7 @@ impl Positions {
     }
 
     /// In the order of their offsets.
-    pub fn unconfirmed(&self, partition: &Partition) -> Vec<(BatchId, Stretch)> {
+    pub fn unconfirmed_in(&self, partition: &Partition) -> Vec<(BatchId, Stretch)> {
         let of_partition = self.unconfirmed.iter().filter(|(_, stretch)| stretch.partition == *partition);
         let mut found: Vec<_> = of_partition.map(|(id, stretch)| (*id, stretch.clone())).collect();
         found.sort_by_key(|(_, stretch)| stretch.offsets.start);
@@ -235,7 +235,7 @@ mod tests {
         positions.apply(Change::Settled(id(0)));
         assert_eq!((offsets(&positions), positions.stamp(id(2)).floor), (vec![120], 2));
         positions.apply(Change::Withdrawn(id(2)));
-        assert_eq!((offsets(&positions), positions.unconfirmed(&partition())), (vec![120], vec![]));
+        assert_eq!((offsets(&positions), positions.unconfirmed_in(&partition())), (vec![120], vec![]));
         assert!(positions.to_commit(&[Partition::new("t", 1)]).is_empty());
     }
 }

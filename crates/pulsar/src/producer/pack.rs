@@ -179,7 +179,7 @@ impl Shape {
         self.metadata.push(MESSAGE_VALUE_BYTES << 3);
         if avro_format {
             self.avro_headers.clear();
-            flumen_avro::put_headers(&mut self.avro_headers, batch, event);
+            flumen_formats::avro::binary::put_headers(&mut self.avro_headers, batch, event);
         }
     }
 

@@ -5,6 +5,7 @@ use crate::FILES_COMPLETED;
 use crate::folder::is_gone;
 use crate::positions::{Change, FileId, Known, Stage};
 use flumen_core::env::Disk;
+use flumen_core::replay::ReplaysFiles;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::PathBuf;

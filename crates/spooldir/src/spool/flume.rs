@@ -6,6 +6,7 @@ use crate::folder::is_gone;
 use crate::positions::{Change, Stage};
 use crate::tracker::{FILE_NAME, Tracker};
 use flumen_core::env::Disk;
+use flumen_core::replay::ReplaysFiles;
 use flumen_core::{Doing, Result};
 use flumen_taildir::Name;
 use std::io;

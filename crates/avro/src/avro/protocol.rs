@@ -1,9 +1,9 @@
 //! Flume's protocol text, and the resolution of a peer's own text against it.
 
-use super::binary::{Reader, malformed};
 use super::handshake::Hash;
-use super::{APPEND, APPEND_BATCH};
+use crate::{APPEND, APPEND_BATCH};
 use flumen_core::limits::{MAX_AVRO_PROTOCOL_BYTES, MAX_AVRO_PROTOCOL_TYPES};
+use flumen_formats::avro::binary::{Reader, malformed};
 use serde_json::Value;
 use std::io;
 

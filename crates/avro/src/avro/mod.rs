@@ -1,28 +1,22 @@
-//! Flume's Avro RPC, as Java agents and SDK clients speak it.
+//! The avro source and sink, and Flume's Avro RPC as Java agents and SDK clients speak it.
 
-pub mod binary;
-pub mod events;
+mod events;
 pub mod handshake;
 pub mod pack;
-pub mod protocol;
+mod protocol;
+mod sink;
+mod source;
+pub mod zlib;
 
-use binary::{Reader, put_bytes};
+pub use sink::AvroSink;
+pub use source::AvroSource;
+
+use crate::Answer;
+use flumen_formats::avro::binary::{Reader, put_bytes};
 use std::io;
 
-pub const APPEND: &str = "append";
-pub const APPEND_BATCH: &str = "appendBatch";
 /// A call without a name only shakes hands.
 pub const PING: &str = "";
-
-/// What a call returns.
-#[derive(Debug, PartialEq, Eq)]
-pub enum Answer {
-    Ok,
-    /// No channel took the events.
-    Failed,
-    /// The text of an exception.
-    Error(String),
-}
 
 /// Writes what goes before a call's parameters.
 pub fn put_call(out: &mut Vec<u8>, name: &str) {

@@ -1,6 +1,6 @@
 //! The handshake that goes in front of a connection's first call and first reply.
 
-use super::binary::{Reader, malformed, put_bytes, put_count, put_optional};
+use flumen_formats::avro::binary::{Reader, malformed, put_bytes, put_count, put_optional};
 use std::io;
 
 pub type Hash = [u8; 16];

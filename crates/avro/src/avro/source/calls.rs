@@ -1,14 +1,14 @@
 //! Serves a Java agent or an SDK client.
 
+use crate::avro::handshake::{Match, Request, Response};
+use crate::avro::pack::{self, Storer};
+use crate::avro::protocol::{FLUME_1, Protocol};
+use crate::avro::{self, PING, events};
 use crate::input::{Frame, Input, Output};
-use crate::rpc::binary::Reader;
-use crate::rpc::handshake::{Match, Request, Response};
-use crate::rpc::pack::{self, Storer};
-use crate::rpc::protocol::{FLUME_1, Protocol};
-use crate::rpc::{self, APPEND, APPEND_BATCH, Answer, PING, events};
 use crate::server::{Offered, Server};
-use crate::work;
+use crate::{APPEND, APPEND_BATCH, Answer, work};
 use flumen_core::limits::{MAX_BATCH_BYTES, MAX_OPEN_CALLS};
+use flumen_formats::avro::binary::Reader;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -71,7 +71,7 @@ impl Caller<'_> {
         }
         let outcome = match self.protocol.clone() {
             Some(protocol) => {
-                let (name, start) = (rpc::read_call(&mut reader)?, reader.position());
+                let (name, start) = (avro::read_call(&mut reader)?, reader.position());
                 self.run(&protocol, &name, request, start).await?
             }
             None => Outcome::NoCall,

@@ -1,13 +1,12 @@
 //! Events as the parameters of a call.
 
-use super::binary::{Reader, put_bytes, put_count};
 use super::protocol::{Field, Layout};
 use crate::collect::Collector;
 use crate::invalid;
 use crate::sender::{Slice, put_events};
 use flumen_core::Batch;
+use flumen_formats::avro::binary::{Reader, put_bytes, put_count, put_headers};
 use std::io;
-use std::ops::Range;
 
 /// Reads the parameters that begin at `start`.
 pub fn decode(request: Vec<u8>, start: usize, layout: &Layout) -> io::Result<Batch> {
@@ -51,18 +50,4 @@ pub fn encode(out: &mut Vec<u8>, slices: &[Slice]) {
     put_count(out, slices.iter().map(|slice| slice.events.len()).sum());
     put_events(out, slices, put_headers, put_bytes);
     put_count(out, 0);
-}
-
-/// Writes the first field of an `AvroFlumeEvent`, and returns where in `out` it is. The body follows as Avro bytes.
-pub fn put_headers(out: &mut Vec<u8>, batch: &Batch, event: usize) -> Range<usize> {
-    let (start, count) = (out.len(), batch.headers(event).count());
-    if count > 0 {
-        put_count(out, count);
-    }
-    for (name, value) in batch.headers(event) {
-        put_bytes(out, name.as_bytes());
-        put_bytes(out, value.as_bytes());
-    }
-    put_count(out, 0);
-    start..out.len()
 }

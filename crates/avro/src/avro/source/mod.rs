@@ -1,16 +1,12 @@
 //! The avro source: it serves each connection as Flume's RPC or as the hop.
 
 mod calls;
-mod hop;
-mod roster;
 
-pub use roster::Roster;
-
+use crate::avro::pack::ZLIB_FIRST_BYTE;
+use crate::avro::zlib::Tunnel;
 use crate::input::{Input, Output};
-use crate::rpc::pack::ZLIB_FIRST_BYTE;
 use crate::server::{Dialect, Listening, PATIENCE, Server};
-use crate::zlib::Tunnel;
-use crate::{refuse_tls, within};
+use crate::{hop, refuse_tls, within};
 use async_trait::async_trait;
 use flumen_core::component::{Acknowledge, Claim, Context, Describe, Source, SourcePromise, SourceSettings};
 use flumen_core::env::Stream;
@@ -95,10 +91,10 @@ impl Dialect for AvroSource {
             calls::read(input).await
         };
         let Some((serial, request)) = server.until_stop(first).await? else { return Ok(()) };
-        match hop::greeting(&request.bytes) {
+        match hop::source::greeting(&request.bytes) {
             Some(greeting) => {
                 drop(request);
-                hop::serve(server, input, output, serial, greeting, peer).await
+                hop::source::serve(server, input, output, serial, greeting, peer).await
             }
             None => calls::serve(server, input, output, (serial, request), peer).await,
         }

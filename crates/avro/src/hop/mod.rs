@@ -1,4 +1,8 @@
-//! The messages between two flumen agents. docs/avro.md has the layout.
+//! The hop between two flumen agents: its two ends, and their messages. docs/avro.md has the layout.
+
+pub mod roster;
+pub mod sink;
+pub mod source;
 
 use crate::input::{Frame, Input};
 use crate::invalid;

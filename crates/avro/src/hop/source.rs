@@ -1,16 +1,16 @@
 //! Serves the avro sink of another flumen agent.
 
+use crate::avro::handshake::{Match, Request, Response};
+use crate::avro::pack::{self, Deflater};
 use crate::hop::{Control, Greeting, MAX_BODY_BYTES, Message, next_report};
 use crate::input::{Input, Output};
-use crate::rpc::binary::Reader;
-use crate::rpc::handshake::{Match, Request, Response};
-use crate::rpc::pack::{self, Deflater};
 use crate::server::Server;
-use crate::{invalid, rpc};
+use crate::{avro, invalid};
 use flumen_core::component::{Offer, Receipt, Stop, until};
 use flumen_core::limits::MAX_OPEN_BATCHES;
 use flumen_core::stats::{APPEND_BATCH_ACCEPTED, APPEND_BATCH_RECEIVED, CHANNEL_WRITE_FAIL, Neighbour};
 use flumen_core::{ErrorKind, Events};
+use flumen_formats::avro::binary::Reader;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use std::io;
@@ -26,7 +26,7 @@ const CREDIT_STEP: u64 = MAX_OPEN_BATCHES / 8;
 pub fn greeting(request: &[u8]) -> Option<Greeting> {
     let mut reader = Reader::new(request, 0);
     let greeting = Greeting::read(Request::read(&mut reader).ok()?.hop?)?;
-    (rpc::read_call(&mut reader).ok()? == rpc::PING).then_some(greeting)
+    (avro::read_call(&mut reader).ok()? == avro::PING).then_some(greeting)
 }
 
 pub async fn serve(

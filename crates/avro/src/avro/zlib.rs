@@ -1,8 +1,8 @@
 //! Reads a zlib stream, and carries TLS inside one.
 
+use crate::avro::pack::Storer;
 use crate::input::closed;
 use crate::invalid;
-use crate::rpc::pack::Storer;
 use bytes::{Buf, Bytes};
 use flate2::{Decompress, FlushDecompress, Status};
 use flumen_core::env::Stream;

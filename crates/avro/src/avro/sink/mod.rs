@@ -1,14 +1,12 @@
 //! The avro sink: it connects, and finds out whether Flume's RPC or the hop is spoken there.
 
 mod calls;
-mod hop;
 
-pub use hop::Hop;
-
+use crate::avro::zlib::Tunnel;
 use crate::hop::Greeting;
+use crate::hop::sink::Hop;
 use crate::sender::{self, Address, Choice, CommonKeys, Dialer, Link, Sender, timeout_of};
 use crate::thrift;
-use crate::zlib::Tunnel;
 use async_trait::async_trait;
 use calls::Caller;
 use flumen_core::batch::Codec;

@@ -1,19 +1,19 @@
 //! The handshake with any agent, and delivery to a Java one.
 
+use crate::avro::handshake::{Match, Request, Response};
+use crate::avro::pack::{self, Deflater};
+use crate::avro::protocol::{FLUME_1, Protocol};
+use crate::avro::{self, PING, events};
 use crate::hop::Greeting;
 use crate::input::{self, Input, Output};
-use crate::rpc::binary::Reader;
-use crate::rpc::handshake::{Match, Request, Response};
-use crate::rpc::pack::{self, Deflater};
-use crate::rpc::protocol::{FLUME_1, Protocol};
-use crate::rpc::{self, APPEND_BATCH, Answer, PING, events};
 use crate::sender::{Peer, Slice};
-use crate::{HEAVY_BYTES, hinting, invalid, stray_reply, work};
+use crate::{APPEND_BATCH, Answer, HEAVY_BYTES, hinting, invalid, stray_reply, work};
 use async_trait::async_trait;
 use flumen_core::Env;
 use flumen_core::budget::Budget;
 use flumen_core::env::Stream;
 use flumen_core::limits::MAX_RPC_REPLY_BYTES;
+use flumen_formats::avro::binary::Reader;
 use std::io;
 use std::time::Duration;
 
@@ -44,7 +44,7 @@ impl Caller {
             let ping = self.exchange(false, move |out| {
                 Request { client_hash: FLUME_1.hash, client_text, server_hash, hop: Some(&greeting.to_bytes()) }
                     .put(out);
-                rpc::put_call(out, PING);
+                avro::put_call(out, PING);
             });
             let hint = "is it an avro source, with the same compression-type and ssl?";
             let reply = ping.await.map_err(|error| hinting(error, hint))?;
@@ -96,7 +96,7 @@ impl Peer for Caller {
     async fn append(&mut self, call: Vec<Slice>, bytes: usize) -> io::Result<Option<Answer>> {
         let exchange = self.exchange(bytes > HEAVY_BYTES, move |out| {
             out.reserve(bytes + bytes / 2);
-            rpc::put_call(out, APPEND_BATCH);
+            avro::put_call(out, APPEND_BATCH);
             events::encode(out, &call);
         });
         let reply = exchange.await?;
