@@ -2,11 +2,11 @@
 
 use crate::gcm::{Algorithm, COUNTER_BYTES, Gcm, SALT_BYTES, TAG_BYTES};
 use crate::key::{MAX_NAME_BYTES, is_word};
-use crate::value::UNQUOTED;
+use crate::value::{BASE64, UNQUOTED};
 use crate::{Key, KeyRing, Keys};
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
+use base64::Engine;
 use flumen_core::{Error, Result};
-use std::collections::HashMap;
+use foldhash::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -34,7 +34,7 @@ struct Found<'a> {
 
 impl<'k> Decrypter<'k> {
     pub fn new(keys: &'k Keys) -> Self {
-        Self { keys, ring: keys.current(), derived: HashMap::new(), scratch: Vec::new() }
+        Self { keys, ring: keys.current(), derived: HashMap::default(), scratch: Vec::new() }
     }
 
     /// Appends the text with each value decrypted. After an error, a part of it may have been appended.
@@ -72,9 +72,8 @@ impl<'a> Found<'a> {
         let purpose = if text[..dot].ends_with(UNQUOTED) { UNQUOTED } else { &[] };
         let before = &text[..dot - purpose.len()];
         let algorithm = Algorithm::ALL.into_iter().find(|algorithm| before.ends_with(algorithm.marker()))?;
-        let word = |text: &'a [u8]| text.split_at(text.iter().position(|&byte| !is_word(byte)).unwrap_or(text.len()));
-        let (name, rest) = word(&text[dot + 1..]);
-        let (digits, rest) = word(rest.strip_prefix(b".")?);
+        let (name, rest) = split_word(&text[dot + 1..]);
+        let (digits, rest) = split_word(rest.strip_prefix(b".")?);
         let range = before.len() - algorithm.marker().len()..text.len() - rest.len();
         (1..=MAX_NAME_BYTES).contains(&name.len()).then_some(Self { range, algorithm, purpose, name, digits })
     }
@@ -100,4 +99,11 @@ impl<'a> Found<'a> {
         let gcm = derived.entry(prefix.into()).or_insert(Gcm::derive(key, self.algorithm, self.purpose, salt));
         gcm.open(u32::from_be_bytes(*counter), &[], sealed)
     }
+}
+
+fn split_word(text: &[u8]) -> (&[u8], &[u8]) {
+    // Without a branch for each byte, this becomes a few vector instructions.
+    let is_whole = |block: &&[u8; 16]| block.iter().fold(true, |all, &byte| all & is_word(byte));
+    let whole = 16 * text.as_chunks().0.iter().take_while(is_whole).count();
+    text.split_at(whole + text[whole..].iter().take_while(|&&byte| is_word(byte)).count())
 }

@@ -3,7 +3,17 @@
 use crate::Key;
 use crate::gcm::{Algorithm, COUNTER_BYTES, Gcm, fresh_start};
 use aws_lc_rs::hmac;
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
+use base64::Engine;
+
+cfg_select! {
+    any(target_arch = "x86_64", target_arch = "aarch64") => {
+        use base64::engine::{Simd, general_purpose::NO_PAD};
+        pub static BASE64: std::sync::LazyLock<Simd> = std::sync::LazyLock::new(|| Simd::url_safe(NO_PAD));
+    }
+    _ => {
+        pub use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
+    }
+}
 
 /// Follows the marker of a JSON value that was no string, and so loses its quotes when it is decrypted.
 pub const UNQUOTED: &[u8] = b"j";

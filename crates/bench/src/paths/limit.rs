@@ -6,6 +6,9 @@ use std::io::{self, Read, Write};
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
+use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
+use base64::Engine;
+use base64::engine::{Simd, general_purpose::NO_PAD};
 use flumen_testkit::HdfsShell;
 use libdeflater::{CompressionLvl, Compressor};
 use lzma_rust2::{XzOptions, XzWriter};
@@ -25,6 +28,8 @@ pub enum Limit {
     Copy,
     SyncedCopy,
     Codec(Codec),
+    /// Each line out of base64 and AES-GCM, in memory.
+    Cipher,
     Put,
 }
 
@@ -46,6 +51,7 @@ impl Limit {
             Limit::Copy => "plain copy".into(),
             Limit::SyncedCopy => "synced copy".into(),
             Limit::Codec(codec) => format!("{codec:?} alone").to_lowercase(),
+            Limit::Cipher => "the cipher alone".into(),
             Limit::Put => "hdfs dfs -put".into(),
         }
     }
@@ -78,6 +84,7 @@ impl Limit {
                 cost::of_command(Command::new("lzop").arg("-c").arg(file).stdout(Stdio::null()), None)
             }
             Limit::Codec(codec) => cost::of_work(|| codec.compress(&piece.text).expect("compress")),
+            Limit::Cipher => decipher(piece),
             _ => cost::of_work(|| {
                 let (from, to) = (File::open(file), File::create(dir.path().join("copy")));
                 from.and_then(|from| copy(from, to?, self == Limit::SyncedCopy)).expect("copy the input");
@@ -99,6 +106,24 @@ fn copy(mut from: File, mut to: File, is_synced: bool) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+fn decipher(piece: &Piece) -> Cost {
+    let key = LessSafeKey::new(UnboundKey::new(&AES_256_GCM, &[1; 32]).expect("32 bytes"));
+    let (base64, nonce) = (Simd::url_safe(NO_PAD), || Nonce::assume_unique_for_key([0; 12]));
+    let seal = |line: &[u8]| {
+        let mut line = line.to_vec();
+        key.seal_in_place_append_tag(nonce(), Aad::empty(), &mut line).expect("encrypt");
+        base64.encode(line)
+    };
+    let (values, mut sealed) = (Vec::from_iter(piece.runs(1).map(seal)), Vec::new());
+    cost::of_work(|| {
+        for value in &values {
+            sealed.clear();
+            base64.decode_vec(value, &mut sealed).expect("decode");
+            black_box(key.open_in_place(nonce(), Aad::empty(), &mut sealed).expect("decrypt"));
+        }
+    })
 }
 
 /// In one JVM.

@@ -247,7 +247,7 @@ fn commands() -> Vec<Row> {
     vec![
         main_job("check").timed(Timed::Check).no_flume().target(Target::None),
         row("avro-client").source(Source::AvroClient),
-        encrypting("decrypt").timed(Timed::Decrypt).no_flume().limit(Limit::Copy),
+        encrypting("decrypt").timed(Timed::Decrypt).no_flume().limit(Limit::Cipher),
         backlog("channel-verify", 500).timed(Timed::Verify).limit(Limit::Copy),
     ]
 }
