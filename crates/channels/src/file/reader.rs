@@ -235,6 +235,6 @@ fn set_aside(disk: &dyn Disk, scanner: &Scanner, bad: Range<u64>, folder: &Path)
     let name = scanner.segment.path.file_stem().unwrap_or_default().display();
     let path = folder.join(format!("{name}-at-{}", bad.start));
     disk.create_folders(folder)?;
-    disk.replace(&path, &scanner.read(bad.start, (bad.end - bad.start) as usize)?)?;
+    disk.replace_as(Open::CreatePrivate, &path, &scanner.read(bad.start, (bad.end - bad.start) as usize)?)?;
     Ok(path)
 }

@@ -183,9 +183,14 @@ impl dyn Disk + '_ {
 
     /// After a crash or an error, the file has either its old contents or these.
     pub fn replace(&self, path: &Path, contents: &[u8]) -> io::Result<()> {
+        self.replace_as(Open::Create, path, contents)
+    }
+
+    /// As [`Self::replace`], with either way of creating a file.
+    pub fn replace_as(&self, how: Open, path: &Path, contents: &[u8]) -> io::Result<()> {
         let draft = path.with_added_extension("new");
         self.remove_if_there(&draft)?;
-        let file = self.open(&draft, Open::Create)?;
+        let file = self.open(&draft, how)?;
         file.write_at(0, &[contents]).and_then(|()| file.sync()).inspect_err(|_| drop(self.remove(&draft)))?;
         self.rename(&draft, path)?;
         self.sync_folder(path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new(".")))
