@@ -1,6 +1,6 @@
 //! Keeps Flume and flumen out of each other's folders.
 
-use flumen_core::env::{Disk, Lock};
+use flumen_core::env::{Disk, Lock, Watcher};
 use flumen_core::{Doing, Env, Error, Result};
 use parking_lot::Mutex;
 use std::path::{Path, PathBuf};
@@ -9,6 +9,8 @@ use std::time::Duration;
 
 const FILE_NAME: &str = "in_use.lock";
 const RENEW_PERIOD: Duration = Duration::from_secs(1);
+/// While a watcher sees no change in the folders.
+const LONGEST_REST: Duration = Duration::from_secs(60);
 
 pub struct FlumeLock {
     folder: PathBuf,
@@ -51,7 +53,7 @@ fn in_use(folder: &Path) -> Error {
 
 /// Flume deletes the lock's file when it exits, even if it never got the lock, which would let the next Flume in.
 pub async fn keep(env: Env, locks: Weak<Mutex<Vec<FlumeLock>>>, log_target: String) {
-    let mut had_failed = false;
+    let (mut had_failed, mut watcher) = (false, watch_folders(&env, locks.clone()).await);
     loop {
         tokio::time::sleep(RENEW_PERIOD).await;
         let locks = locks.clone();
@@ -63,5 +65,18 @@ pub async fn keep(env: Env, locks: Weak<Mutex<Vec<FlumeLock>>>, log_target: Stri
             log::warn!(target: &log_target, "{error}");
         }
         had_failed = failure.is_some();
+        if let Some(watcher) = watcher.as_mut().filter(|_| !had_failed) {
+            let _ = tokio::time::timeout(LONGEST_REST, watcher.changes()).await;
+        }
     }
+}
+
+/// `None` where it would miss changes.
+async fn watch_folders(env: &Env, locks: Weak<Mutex<Vec<FlumeLock>>>) -> Option<Box<dyn Watcher>> {
+    let mut watcher = env.disk.watcher().ok()?;
+    let watch = move |_: &dyn Disk| {
+        locks.upgrade()?.lock().iter().try_for_each(|lock| watcher.watch(&lock.folder)).ok()?;
+        watcher.is_local().then_some(watcher)
+    };
+    env.blocking(watch).await
 }
