@@ -207,6 +207,10 @@ impl Channel for Memory {
         self.queue.quietly(|state| state.backlog())
     }
 
+    fn is_at_risk(&self, ticket: Ticket) -> bool {
+        self.queue.quietly(|state| state.entry(ticket).events_at_risk() > 0)
+    }
+
     async fn close(&self) {
         self.queue.close().await;
     }

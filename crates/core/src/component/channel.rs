@@ -102,6 +102,10 @@ pub trait Channel: Send + Sync {
     }
 
     fn backlog(&self) -> Backlog;
+    /// Whether a lent batch is among [`Backlog::at_risk`].
+    fn is_at_risk(&self, _ticket: Ticket) -> bool {
+        false
+    }
     /// Fails the offers and receipts that are left, and syncs the ledger.
     async fn close(&self);
 }
