@@ -157,6 +157,19 @@ mod tests {
     use flumen_core::stats::Role;
 
     #[test]
+    fn a_collector_that_connects_anew_after_a_rest_is_not_silent() {
+        let (sources, mut collectors) = ([Stats::new(Role::Source, "r1")], Collectors::default());
+        let neighbour = sources[0].neighbour("10.0.0.7".into());
+        neighbour.reported(r#"{"agent":"a1"}"#.into());
+        collectors.sample(&sources, 0, 0.0);
+        assert!(!collectors.are_calm(0.0) && collectors.take_unsaved(0.0, false).is_some() && collectors.are_calm(0.0));
+        drop(neighbour);
+        collectors.pass_over(49.0);
+        let listed = collectors.sample(&sources, 50_000, 50.0);
+        assert_eq!((listed[0].is_silent, listed[0].last_seen_ms, collectors.are_calm(50.0)), (false, 49_000, false));
+    }
+
+    #[test]
     fn a_collector_that_left_is_silent_after_a_restart_and_forgotten_after_a_week() {
         let (sources, mut collectors) = ([Stats::new(Role::Source, "r1")], Collectors::default());
         let (neighbour, stranger) = (sources[0].neighbour("10.0.0.7".into()), sources[0].neighbour("10.0.0.8".into()));

@@ -193,3 +193,63 @@ impl Shared {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Cause;
+    use flumen_agent::{Agent, Options};
+    use flumen_channels::MemoryChannel;
+    use flumen_core::plan::{Plan, PlannedChannel};
+    use flumen_core::settings::{Section, Settings};
+    use flumen_core::stats::EVENT_PUT_SUCCESS;
+    use tokio::time::sleep;
+
+    /// An agent with one channel, which has been idle for half a minute.
+    async fn rested(dir: &tempfile::TempDir) -> (Agent, Monitor) {
+        let settings = Arc::new(MemoryChannel::read_checked(&mut Section::default()).unwrap());
+        let channel = PlannedChannel { name: "c1".into(), type_name: "memory", settings, properties: [].into() };
+        let options = Options { env: Env::real(), state_dir: dir.path().into(), launch: Arc::default() };
+        let agent = Agent::start(&Plan { channels: vec![channel], ..Plan::default() }, options).await.unwrap();
+        let monitor = Monitor::start(Env::real(), dir.path(), agent.live()).await;
+        sleep(Duration::from_millis(30_500)).await;
+        (agent, monitor)
+    }
+
+    /// Unlike [`Monitor::snapshot`], it takes no sample.
+    fn unasked(monitor: &Monitor) -> Arc<Snapshot> {
+        monitor.shared.state.lock().latest.clone()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_idle_agent_is_not_sampled_and_yet_looks_fresh_and_has_its_whole_hour() {
+        let dir = tempfile::tempdir().unwrap();
+        let (_agent, monitor) = rested(&dir).await;
+        assert!(unasked(&monitor).uptime_seconds < 3.0);
+        assert_eq!((monitor.snapshot().uptime_seconds as u64, monitor.hour().at_ms.len()), (30, 7));
+        sleep(Duration::from_secs(600)).await;
+        assert!(unasked(&monitor).uptime_seconds >= 570.0, "the history needs a sample now and then");
+        assert_eq!(monitor.hour().series[0].rate, [0.0; 127]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_first_rate_after_a_rest_is_over_five_seconds_and_returns_to_zero() {
+        let dir = tempfile::tempdir().unwrap();
+        let (agent, monitor) = rested(&dir).await;
+        agent.stats()[0].add(EVENT_PUT_SUCCESS, 500);
+        sleep(Duration::from_millis(10)).await;
+        assert_eq!(unasked(&monitor).components[0].rate.round(), 100.0);
+        sleep(Duration::from_secs(30)).await;
+        let last = unasked(&monitor);
+        assert_eq!((last.components[0].rate, last.uptime_seconds < 40.0), (0.0, true));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_fault_during_a_rest_is_found_in_time_although_nobody_looks_and_nothing_more_changes() {
+        let dir = tempfile::tempdir().unwrap();
+        let (agent, monitor) = rested(&dir).await;
+        agent.stats()[0].failing("broken");
+        sleep(Duration::from_millis(3000)).await;
+        assert_eq!(Vec::from_iter(unasked(&monitor).findings.iter().map(|it| it.cause)), [Cause::Failing]);
+    }
+}
