@@ -69,6 +69,9 @@ impl Configuration {
             diagnostics.extend(found.into_iter().filter_map(|it| unfilled.excuse(it)));
             plan
         });
+        // Where a comment has spoiled a name, the error says so.
+        let wrong_lines = Vec::from_iter(diagnostics.iter().filter(|it| it.is_error()).map(|it| it.line));
+        diagnostics.retain(|it| !(it.message == properties::TRAILING_COMMENT && wrong_lines.contains(&it.line)));
         diagnostics.sort();
         diagnostics.dedup();
         Loaded { plan: plan.filter(|_| !diagnostics.iter().any(Diagnostic::is_error)), diagnostics }

@@ -15,6 +15,8 @@ pub struct Entry {
     pub is_variable: bool,
 }
 
+pub const TRAILING_COMMENT: &str = "has a # that is part of its value, as in Flume";
+
 const BLANKS: [char; 3] = [' ', '\t', '\x0c'];
 
 /// Of a repeated key, the last value counts.
@@ -22,6 +24,7 @@ pub fn parse(bytes: &[u8], diagnostics: &mut Vec<Diagnostic>) -> Entries {
     let mut entries = Entries::new();
     for (line, text) in logical_lines(bytes) {
         let (key, value) = split(&text);
+        let has_comment = value.contains(" #") || value.contains("\t#");
         let (key, value) = (unescape(key), unescape(value));
         let name = trim(&key.text);
         if key.is_malformed || value.is_malformed {
@@ -31,6 +34,10 @@ pub fn parse(bytes: &[u8], diagnostics: &mut Vec<Diagnostic>) -> Entries {
         if value.lost_backslash {
             let message = "a single backslash is dropped, as in Flume";
             diagnostics.push(Diagnostic::warning(line, shown(name), message, r"write two, as in \\d"));
+        }
+        if has_comment {
+            let fix = r"a comment needs a line of its own; write \# if it is none";
+            diagnostics.push(Diagnostic::warning(line, shown(name), TRAILING_COMMENT, fix));
         }
         let entry = Entry { value: value.text, line, is_variable: false };
         let earlier = entries.insert(name.into(), entry);
@@ -61,7 +68,7 @@ pub fn write(entries: &Entries) -> String {
         };
         text.encode_utf16().map(unit).collect()
     };
-    entries.iter().map(|(key, it)| format!("{} = {}\n", escape(key, br"\ =:#!"), escape(&it.value, br"\"))).collect()
+    entries.iter().map(|(key, it)| format!("{} = {}\n", escape(key, br"\ =:#!"), escape(&it.value, br"\#"))).collect()
 }
 
 /// The key, or nothing if it does not look like one: a stray line may be the rest of a password.
@@ -189,6 +196,12 @@ mod tests {
         for pattern in [r"\d+", r"\[x", r"a\|b"] {
             assert!(read(format!("a.b = {pattern}")).1[0].contains("backslash is dropped"), "{pattern}");
         }
+    }
+
+    #[test]
+    fn a_comment_behind_a_value_is_reported() {
+        assert!(read("a.b = /logs/.*log\t# all").1[0].contains("a comment needs a line of its own"));
+        assert_eq!(read(r"a.b = #x y#z \#"), (vec!["1 a.b>#x y#z #".to_string()], vec![]));
     }
 
     #[test]
