@@ -3,7 +3,7 @@
 use crate::positions::{Change, Positions};
 use flumen_core::journal::Journal;
 use flumen_core::stats::Stats;
-use flumen_core::{Doing, Env, Result};
+use flumen_core::{Doing, Env, Error, Result};
 use serde::{Deserialize, Serialize};
 use std::io::ErrorKind;
 use std::path::PathBuf;
@@ -15,6 +15,15 @@ pub struct Entry {
     pub inode: u64,
     pub pos: u64,
     pub file: String,
+}
+
+/// Flume writes in place, so a crash cuts the list short. It then uses the entries that are whole. Anything else is an
+/// edit gone wrong, and to pass it over would send every log again.
+fn parse(text: &[u8]) -> Result<Vec<Entry>> {
+    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+    let Some(last) = memchr::memrchr(b'}', text) else { return Ok(Vec::new()) };
+    serde_json::from_slice(&[&text[..=last], b"]"].concat())
+        .map_err(|error| Error::retry(format_args!("{error}; mend it, or delete it to go on without its positions")))
 }
 
 pub struct PositionFile {
@@ -39,12 +48,7 @@ impl PositionFile {
         let checksum = xxh3_64(&text);
         let mut entries = Vec::new();
         if !text.is_empty() && !ours.contains(&checksum) {
-            // Flume writes in place, so a crash cuts the list short. It then uses the entries that are whole.
-            let whole = memchr::memrchr(b'}', &text).map(|last| [&text[..=last], b"]"].concat());
-            match serde_json::from_slice(whole.as_ref().unwrap_or(&text)) {
-                Ok(found) => entries = found,
-                Err(error) => log::warn!(target: stats.label(), "ignoring {}: {error}", path.display()),
-            }
+            entries = parse(&text).doing(|| format!("cannot use {}", path.display()))?;
         }
         Ok((Self { path, env: env.clone(), stats: stats.clone(), checksum, failed: None }, entries))
     }
