@@ -6,7 +6,7 @@ pub use properties::report;
 
 use flumen_config::Printable;
 use flumen_core::component::Launch;
-use flumen_core::{Error, Result};
+use flumen_core::{Doing, Error, Result};
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
@@ -104,12 +104,17 @@ impl Args {
 
 /// Returns only if it fails.
 fn source(script: &Path) -> Result<()> {
+    let name = script.display();
+    if std::fs::read(script).doing(|| format!("cannot read {name}"))?.contains(&b'\r') {
+        let fix = "save it with Unix line ends";
+        return Err(Error::retry(format_args!("{name} has carriage returns, which bash puts into its values; {fix}")));
+    }
     let (folder, mut arguments) = (script.parent().expect("it was joined to one"), std::env::args_os());
     let mut bash = Command::new("bash");
     bash.args(["--norc", "-c", SOURCE_AND_RETURN]).arg(arguments.next().unwrap_or_default());
     bash.arg(folder).arg(std::env::current_exe()?).arg(OsString::from_iter([SOURCED.as_ref(), folder.as_os_str()]));
     let error = bash.args(arguments).exec();
-    Err(Error::retry(format_args!("cannot start bash to source {}: {error}", script.display())))
+    Err(Error::retry(format_args!("cannot start bash to source {name}: {error}")))
 }
 
 fn variable(name: &str) -> Option<OsString> {

@@ -39,6 +39,12 @@ fn check_sources_flume_env_only_when_asked() {
 }
 
 #[test]
+fn flume_env_with_the_line_ends_of_windows_is_refused() {
+    let folder = Folder::with(&[("conf/flume-env.sh", "export TIER=2\r\n"), ("flume.conf", &seeing("${env:TIER}"))]);
+    folder.expect("check -c conf -f flume.conf --resolve", 1, "flume-env.sh has carriage returns");
+}
+
+#[test]
 fn a_link_named_flume_ng_finds_its_home_and_runs_an_agent() {
     let script = "FLUME_CLASSPATH=/opt/a.jar:/opt/lib/*\nJAVA_HOME=/opt/jdk\nJAVA_OPTS='-server -Dpassword=hunter2'";
     let folder = Folder::with(&[("flume/conf/flume-env.sh", script), ("flume/bin/x", ""), ("a.conf", &counting(0))]);
