@@ -24,8 +24,9 @@ fn assert_taken(option: &str, lines: impl Fn(&Page) -> Vec<String>) {
                 arguments[at + 1] = ".".into();
             }
             let output = flumen(folder.path()).args(&arguments).arg(option).output().unwrap();
-            if !output.status.success() {
-                let error = String::from_utf8_lossy(&output.stderr);
+            let error = String::from_utf8_lossy(&output.stderr);
+            let names_an_option = option == "--help" && error.contains("a value is required");
+            if !output.status.success() && !names_an_option {
                 problems.push(format!(
                     "{}: {}: {}",
                     page.name(),
@@ -47,7 +48,7 @@ fn every_command_line_parses() {
     });
 }
 
-/// These leave out required options.
+/// These leave out required options, and the values of options.
 #[test]
 fn every_command_and_option_in_a_sentence_exists() {
     assert_taken("--help", |page| page.spans.iter().filter(|span| span.starts_with("flumen ")).cloned().collect());

@@ -2,7 +2,7 @@
 //!
 //! A block of `properties` may be a fragment. It is completed like this:
 //!
-//! - One that begins with `type =` is an interceptor's, and one that begins with `# Added to FILE` follows that file.
+//! - One that begins with `type =` is an interceptor's, and one that begins with `# Added to FILE` edits that file.
 //! - A component without a `type` goes on from where the page last gave it one, or else is a [`stock`] one.
 //! - Lists that are missing name the components that have keys, and all sources and sinks use all channels in turn.
 
@@ -65,7 +65,7 @@ fn check(config: &str) -> Vec<String> {
 fn complete(block: &str, typed: &mut BTreeMap<String, Config>) -> Config {
     let mut config = if let Some(rest) = block.strip_prefix("# Added to ") {
         let file = Path::new(ROOT).join(rest.lines().next().unwrap());
-        return Config::new(&(fs::read_to_string(file).unwrap() + block));
+        return on_top_of(Config::new(block), &fs::read_to_string(file).unwrap(), "");
     } else if block.starts_with("type =") {
         let keys = block.lines().map(|line| format!("a1.sources.r1.interceptors.i1.{line}\n"));
         Config::new(&String::from_iter(keys)).set("a1.sources.r1.interceptors", "i1")
@@ -109,6 +109,11 @@ fn with_type(config: Config, prefix: &str, typed: &mut BTreeMap<String, Config>)
         return config;
     }
     let base = typed.get(prefix).cloned().unwrap_or_else(|| stock(prefix, config.contains(&format!("{prefix}hdfs."))));
+    on_top_of(config, &base, prefix)
+}
+
+/// Adds what `base` has below `prefix`, and `config` lacks.
+fn on_top_of(config: Config, base: &str, prefix: &str) -> Config {
     let properties = base.lines().filter(|line| line.starts_with(prefix)).filter_map(|line| line.split_once(" = "));
     properties.fold(config, |config, (key, value)| or_else(config, key, value))
 }
@@ -117,7 +122,9 @@ fn stock(prefix: &str, has_hdfs_keys: bool) -> Config {
     let keys = match prefix.split('.').nth(1) {
         Some("sources") => "type = avro; bind = 127.0.0.1; port = 4141".into(),
         Some("channels") => format!("type = file; checkpointDir = {prefix}checkpoint; dataDirs = {prefix}data"),
-        _ if has_hdfs_keys => "type = hdfs; hdfs.path = /logs; hdfs.fileType = DataStream; hdfs.inUsePrefix = _".into(),
+        _ if has_hdfs_keys => "type = hdfs; hdfs.path = /logs; hdfs.fileType = DataStream; hdfs.inUsePrefix = _; \
+            hdfs.rollCount = 0; hdfs.rollSize = 0"
+            .into(),
         _ => "type = avro; hostname = aggregator-1; port = 4141".to_owned(),
     };
     Config::new(&String::from_iter(keys.split("; ").map(|key| format!("{prefix}{key}\n"))))
