@@ -1,8 +1,9 @@
-//! An application that writes `app.log`, and the logrotate beside it. Rotated files are never deleted.
+//! An application that writes `app.log`, and the logrotate beside it.
 
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use fastrand::Rng;
 use flumen_testkit::{Config, Format, Lines};
@@ -17,6 +18,8 @@ pub struct AppLog {
     pub written: Vec<Lines>,
     folder: PathBuf,
     file: File,
+    /// Those that still exist, oldest first.
+    rotated: Vec<PathBuf>,
     /// The rest of a half-written line.
     unwritten: Vec<u8>,
     lines_due: f64,
@@ -29,6 +32,8 @@ pub enum Rotation {
     RenameOutOfPattern,
     /// The copy's name is out of the pattern. The application waits meanwhile, so that it loses nothing itself.
     CopyTruncate,
+    /// Renamed out of the pattern, and replaced by a gzip file at once.
+    Compress,
 }
 
 impl AppLog {
@@ -40,6 +45,7 @@ impl AppLog {
             written: vec![Lines::new(FORMAT, index * STREAMS_PER_LOG)],
             file: open(&folder),
             folder,
+            rotated: Vec::new(),
             unwritten: Vec::new(),
             lines_due: 0.0,
         }
@@ -79,17 +85,29 @@ impl AppLog {
     pub fn rotate(&mut self, rotation: Rotation) {
         self.end_line();
         let (path, number) = (self.folder.join(NAME), self.written.len());
-        let outside = self.folder.join(format!("{NAME}.{number}"));
+        let is_inside = rotation == Rotation::RenameInPattern;
+        let mut old =
+            self.folder.join(if is_inside { format!("app-{number}.log") } else { format!("{NAME}.{number}") });
         let rotated = match rotation {
-            Rotation::RenameInPattern => fs::rename(path, self.folder.join(format!("app-{number}.log"))),
-            Rotation::RenameOutOfPattern => fs::rename(path, outside),
-            Rotation::CopyTruncate => fs::copy(path, outside).and_then(|_| self.file.set_len(0)),
+            Rotation::CopyTruncate => fs::copy(path, &old).and_then(|_| self.file.set_len(0)),
+            _ => fs::rename(path, &old),
         };
         rotated.expect("rotate the log");
+        if rotation == Rotation::Compress {
+            assert!(Command::new("gzip").arg("-1").arg(&old).status().expect("run gzip").success());
+            old.as_mut_os_string().push(".gz");
+        }
+        self.rotated.push(old);
         self.file = open(&self.folder);
         assert!(number < STREAMS_PER_LOG as usize, "too many rotations for one log");
         let next = Lines::new(FORMAT, self.lines().stream() + 1);
         self.written.push(next);
+    }
+
+    /// Deletes the oldest of the rotated files.
+    pub fn delete_all_but(&mut self, kept: usize) {
+        let old = self.rotated.drain(..self.rotated.len().saturating_sub(kept));
+        old.for_each(|path| fs::remove_file(path).expect("delete a rotated log"));
     }
 
     fn lines(&mut self) -> &mut Lines {

@@ -8,6 +8,7 @@ mod outcome;
 mod output;
 mod rig;
 pub mod scenarios;
+pub mod soak;
 
 pub use outcome::Outcome;
 pub use output::Output;

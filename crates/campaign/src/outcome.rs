@@ -1,8 +1,11 @@
 //! What a scenario found.
 
 use std::fmt::{self, Display};
+use std::process::ExitCode;
 
 use flumen_testkit::Report;
+
+use crate::Setup;
 
 /// Displayed as the cells of a table row.
 #[derive(Default)]
@@ -41,6 +44,15 @@ impl Outcome {
                 && (self.may_reorder || report.out_of_order == 0)
         };
         self.problems.is_empty() && self.report.is_some_and(delivered)
+    }
+
+    /// Returns the status with which to exit.
+    pub fn print_table(outcomes: &[(&str, Outcome)], setup: &Setup) -> ExitCode {
+        println!("\n| Scenario          | Result |     Lines |  Lost | Repeated | Torn | Reordered | Details |");
+        println!("|-------------------|--------|----------:|------:|---------:|-----:|----------:|---------|");
+        outcomes.iter().for_each(|(name, outcome)| println!("| {name:<17} | {outcome} |"));
+        println!("\nSeed {}, scale {}.", setup.seed, setup.scale);
+        if outcomes.iter().all(|(_, outcome)| outcome.passed()) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
     }
 
     #[track_caller]

@@ -13,10 +13,16 @@ use crate::app_log::{AppLog, FORMAT};
 use crate::{Outcome, Output};
 
 /// What every scenario is given.
+#[derive(clap::Args)]
 pub struct Setup {
+    /// The binary to test
+    #[arg(long, default_value = "target/release/flumen")]
     pub flumen: PathBuf,
+    /// Fixes the random choices [default: random]
+    #[arg(long, default_value_t = fastrand::u32(..).into(), hide_default_value = true)]
     pub seed: u64,
     /// 1.0 is the full campaign.
+    #[arg(skip = 1.0)]
     pub scale: f64,
 }
 
