@@ -7,6 +7,7 @@ use crate::messages::{CellBlock, RequestHeader, ResponseHeader};
 use bytes::{Buf, Bytes, BytesMut};
 use flumen_core::env::{Task, spawn};
 use flumen_core::limits::MAX_HBASE_REPLY_BYTES;
+use flumen_core::retry::{silent, within};
 use flumen_core::stats::{self, Peer, Stats};
 use flumen_core::{Address, Env, Error, Result};
 use flumen_kerberos::Layer;
@@ -49,7 +50,7 @@ impl Connection {
     pub async fn open(env: &Env, cluster: &Cluster, address: &Address, stats: &Stats) -> Result<Self, Failure> {
         let _wait = stats.waiting(Peer::Server, "a connection", &address.to_string());
         let limit = CONNECT_TIMEOUT.min(cluster.timeout);
-        let opened = timeout(limit, login::open(env, cluster, address)).await.unwrap_or_else(|_| Err(silent(limit)));
+        let opened = within(limit, login::open(env, cluster, address)).await;
         stats.add(if opened.is_ok() { stats::CONNECTION_CREATED } else { stats::CONNECTION_FAILED }, 1);
         let (stream, layer) = opened.map_err(|failure| failure.doing(format_args!("cannot connect to {address}")))?;
         let ((input, output), layer) = (tokio::io::split(stream), layer.map(Arc::new));
@@ -95,8 +96,8 @@ impl Connection {
         let _wait = self.stats.waiting(Peer::Server, step, &self.address);
         let _ = self.frames.send(frame);
         let Ok(Ok(answer)) = timeout(self.timeout, answer).await else {
-            self.calls.lock().fail(silent(self.timeout));
-            return Err(silent(self.timeout));
+            self.calls.lock().fail(silent(self.timeout).into());
+            return Err(silent(self.timeout).into());
         };
         let mut rest = answer?;
         let length = prost::decode_length_delimiter(&mut rest).ok().filter(|&length| length <= rest.len());
@@ -128,10 +129,6 @@ impl Calls {
         }
         self.broken.get_or_insert(failure);
     }
-}
-
-fn silent(time: Duration) -> Failure {
-    Error::retry(format_args!("it has not answered for {} s", time.as_secs_f64())).into()
 }
 
 async fn send(

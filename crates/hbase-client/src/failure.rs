@@ -2,9 +2,8 @@
 
 use crate::messages::Exception;
 use flumen_core::Error;
+use flumen_core::error::printable;
 
-/// How much of a server's text is repeated in a message.
-const MAX_QUOTED_CHARS: usize = 300;
 /// From here on, a server's text has a row's key, which may be part of an event.
 const BEFORE_A_KEY: [&str; 3] = [" row: ", " row=", " row '"];
 
@@ -67,8 +66,7 @@ impl Exception {
             | "RpcThrottlingException" => (Cause::Busy, words.into()),
             _ => (Cause::Moved, words.into()),
         };
-        let words: String = words.chars().take(MAX_QUOTED_CHARS).collect();
-        Failure { cause, error: Error::retry(format!("{class}: {words}").replace(char::is_control, " ")) }
+        Failure { cause, error: Error::retry(printable(format!("{class}: {words}"))) }
     }
 }
 

@@ -4,7 +4,7 @@ use crate::encoder::{Encoder, Origin, Source};
 use crate::settings::Keys;
 use async_trait::async_trait;
 use flumen_core::Result;
-use flumen_core::component::{Checkpoint, Context, Dates, Delivery, Notebook, Pace, SetAside, Sink};
+use flumen_core::component::{Checkpoint, Context, Dates, Delivery, Notebook, SetAside, Sink};
 use flumen_hbase_client::{Cluster, Table, Writing};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -33,10 +33,6 @@ impl Sink for Writer {
         self.dates.load(env.now_ms());
         self.table = Some(Table::open(env, stats, self.cluster.clone(), table.clone(), &family.0).await?);
         Ok(())
-    }
-
-    fn pace(&self) -> Pace {
-        Pace::EachWrite
     }
 
     async fn write(&mut self, deliveries: Vec<Delivery>, aside: &mut SetAside) -> Result<()> {

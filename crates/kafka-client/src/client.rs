@@ -3,10 +3,12 @@
 use crate::Request;
 use crate::connection::{Connection, Dialer};
 use crate::settings::{Address, ClientSettings, Servers};
-use crate::{check, printable, text};
+use crate::{check, text};
 use flumen_core::component::Context;
+use flumen_core::error::printable;
 use flumen_core::stats::Stats;
 use flumen_core::{Doing, Env, Error, Result};
+use futures_util::future::BoxFuture;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::metadata_response::MetadataResponseTopic;
@@ -32,9 +34,13 @@ struct Inner {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Topic {
     pub is_internal: bool,
+    /// Tells it from an earlier topic of its name. Brokers give one since Kafka 2.8.
+    pub id: Option<u128>,
     /// The id of each partition's leader, if it has one.
     pub leaders: Vec<Option<i32>>,
 }
+
+type Topics = BTreeMap<String, Result<Topic, ResponseError>>;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Coordinator {
@@ -44,7 +50,7 @@ pub enum Coordinator {
 
 impl Client {
     /// Contacts nothing.
-    pub async fn new(context: &Context, servers: &Servers, settings: &ClientSettings) -> Result<Self> {
+    pub fn new(context: &Context, servers: &Servers, settings: &ClientSettings) -> Self {
         let client_id = settings.client_id.clone().unwrap_or_else(|| format!("flumen-{}", context.stats.name()));
         let dialer = Dialer {
             env: context.env.clone(),
@@ -54,14 +60,15 @@ impl Client {
             connect_timeout: settings.connect_timeout.0,
             request_timeout: settings.request_timeout.0,
             max_idle: settings.max_idle.unless_zero().unwrap_or(Duration::from_secs(u32::MAX.into())),
+            round_trip: Mutex::default(),
         };
-        Ok(Self(Arc::new(Inner {
+        Self(Arc::new(Inner {
             dialer: Arc::new(dialer),
             servers: servers.clone(),
             metadata_max_age: settings.metadata_max_age.0,
             brokers: Mutex::default(),
             informant: Mutex::default(),
-        })))
+        }))
     }
 
     pub(crate) fn env(&self) -> &Env {
@@ -76,23 +83,29 @@ impl Client {
         self.0.dialer.request_timeout
     }
 
+    /// To the nearest broker that has answered.
+    pub(crate) fn round_trip(&self) -> Option<Duration> {
+        *self.0.dialer.round_trip.lock()
+    }
+
     pub(crate) fn metadata_max_age(&self) -> Duration {
         self.0.metadata_max_age
     }
 
     /// Describes these topics, or all. With `create`, a cluster that allows it begins to create those that it lacks.
-    pub async fn metadata(
-        &self,
-        topics: Option<&[&str]>,
-        create: bool,
-    ) -> Result<BTreeMap<String, Result<Topic, ResponseError>>> {
+    pub(crate) fn metadata<'a>(&'a self, topics: Option<&'a [&'a str]>, create: bool) -> BoxFuture<'a, Result<Topics>> {
+        // Most of the client calls this, and each caller would otherwise get a copy of its code.
+        Box::pin(self.look_up(topics, create))
+    }
+
+    async fn look_up(&self, topics: Option<&[&str]>, create: bool) -> Result<Topics> {
         let topic = |name: &&str| MetadataRequestTopic::default().with_name(Some(TopicName(text(name))));
         let request = |version| {
             MetadataRequest::default()
                 .with_topics(topics.map(|topics| topics.iter().map(topic).collect()))
                 .with_allow_auto_topic_creation(create || version < 4)
         };
-        let reply = self.ask(9, request).await?;
+        let reply = self.ask(10, request).await?;
         let mut brokers = self.0.brokers.lock();
         let mut before = std::mem::take(&mut *brokers);
         for broker in &reply.brokers {
@@ -108,16 +121,19 @@ impl Client {
     }
 
     /// The shared connection to a broker that [`Self::metadata`] named.
-    pub fn broker(&self, id: i32) -> Result<Connection> {
+    pub(crate) fn broker(&self, id: i32) -> Result<Connection> {
         self.0.brokers.lock().get(&id).cloned().ok_or_else(|| Error::retry(format_args!("broker {id} is down")))
     }
 
     /// A new connection, so that no fetch delays what is sent on it.
-    pub async fn coordinator(&self, kind: Coordinator, key: &str) -> Result<Connection> {
-        let reply = self.ask(3, |_| FindCoordinatorRequest::default().with_key(text(key)).with_key_type(kind as i8));
-        let reply = reply.await?;
-        check(reply.error_code).doing(|| format!("cannot find the coordinator of {key}"))?;
-        Ok(Connection::new(&self.0.dialer, advertised(&reply.host, reply.port)))
+    pub(crate) fn coordinator<'a>(&'a self, kind: Coordinator, key: &'a str) -> BoxFuture<'a, Result<Connection>> {
+        Box::pin(async move {
+            let reply =
+                self.ask(3, |_| FindCoordinatorRequest::default().with_key(text(key)).with_key_type(kind as i8));
+            let reply = reply.await?;
+            check(reply.error_code).doing(|| format!("cannot find the coordinator of {key}"))?;
+            Ok(Connection::new(&self.0.dialer, advertised(&reply.host, reply.port)))
+        })
     }
 
     /// Asks whichever broker answers.
@@ -129,15 +145,8 @@ impl Client {
             return Ok(reply);
         }
         *self.0.informant.lock() = None;
-        let listed = self.0.servers.brokers(self.env()).await?;
-        let mut addresses = listed.clone();
-        // A fleet with one list should not all ask its first broker.
-        let first = self.env().machine.random() as usize % addresses.len();
-        addresses.rotate_left(first);
-        let learned = |broker: &&Connection| !listed.contains(broker.address());
-        addresses.extend(self.0.brokers.lock().values().filter(learned).map(|broker| broker.address().clone()));
         let mut failure = None;
-        for address in addresses {
+        for address in self.addresses().await? {
             let connection = Connection::new(&self.0.dialer, address);
             match connection.call(newest, &build).await {
                 Ok(reply) => {
@@ -148,6 +157,20 @@ impl Client {
             }
         }
         Err(failure.expect("there is at least one server"))
+    }
+
+    /// Those of the configuration, and then the other brokers.
+    fn addresses(&self) -> BoxFuture<'_, Result<Vec<Address>>> {
+        Box::pin(async {
+            let listed = self.0.servers.brokers(self.env()).await?;
+            let mut addresses = listed.clone();
+            // A fleet with one list should not all ask its first broker.
+            let first = self.env().machine.random() as usize % addresses.len();
+            addresses.rotate_left(first);
+            let learned = |broker: &&Connection| !listed.contains(broker.address());
+            addresses.extend(self.0.brokers.lock().values().filter(learned).map(|broker| broker.address().clone()));
+            Ok(addresses)
+        })
     }
 }
 
@@ -168,5 +191,6 @@ fn describe(topic: &MetadataResponseTopic) -> Result<Topic, ResponseError> {
     if leaders.is_empty() {
         return Err(ResponseError::LeaderNotAvailable);
     }
-    Ok(Topic { is_internal: topic.is_internal, leaders })
+    let id = Some(topic.topic_id.as_u128()).filter(|&id| id != 0);
+    Ok(Topic { is_internal: topic.is_internal, id, leaders })
 }

@@ -4,8 +4,10 @@ use crate::Request;
 use crate::link::Link;
 use crate::security::Security;
 use crate::settings::Address;
+use flumen_core::retry::within;
 use flumen_core::stats::{Peer, Stats, Wait};
-use flumen_core::{Doing, Env, Error, Result};
+use flumen_core::{Doing, Env, Result};
+use futures_util::future::BoxFuture;
 use kafka_protocol::messages::ApiKey;
 use kafka_protocol::protocol::StrBytes;
 use std::fmt;
@@ -23,6 +25,15 @@ pub struct Dialer {
     pub connect_timeout: Duration,
     pub request_timeout: Duration,
     pub max_idle: Duration,
+    /// The shortest time that a call has taken, which is little more than the way there and back.
+    pub round_trip: parking_lot::Mutex<Option<Duration>>,
+}
+
+impl Dialer {
+    fn note_round_trip(&self, time: Duration) {
+        let mut shortest = self.round_trip.lock();
+        *shortest = Some(shortest.map_or(time, |before| before.min(time)));
+    }
 }
 
 /// Connects at the first call, and again after a failure. Clones share the socket, and their calls overlap.
@@ -55,7 +66,10 @@ impl Connection {
     /// `build` is given the newest version that the broker speaks, up to `newest`.
     pub async fn call<R: Request>(&self, newest: i16, build: impl FnOnce(i16) -> R) -> Result<R::Response> {
         let (link, _wait) = (self.link().await?, self.waiting(step_of(R::KEY)));
-        link.call(self.0.dialer.request_timeout, newest, build).await.doing(|| self)
+        let began = Instant::now();
+        let reply = link.call(self.0.dialer.request_timeout, newest, build).await.doing(|| self)?;
+        self.0.dialer.note_round_trip(began.elapsed());
+        Ok(reply)
     }
 
     /// For a request that the broker may hold for `extra` on purpose.
@@ -77,7 +91,12 @@ impl Connection {
         self.0.dialer.stats.waiting(Peer::Broker, step, &self.0.address.to_string())
     }
 
-    async fn link(&self) -> Result<Arc<Link>> {
+    /// Boxed, since each kind of request would otherwise get a copy of the code that logs in.
+    fn link(&self) -> BoxFuture<'_, Result<Arc<Link>>> {
+        Box::pin(self.usable_link())
+    }
+
+    async fn usable_link(&self) -> Result<Arc<Link>> {
         let mut slot = self.0.current.lock().await;
         let now = Instant::now();
         // A firewall may have forgotten an idle socket. Calls under way keep their link alive until they end.
@@ -87,7 +106,7 @@ impl Connection {
         };
         let current = match slot.take().filter(is_usable) {
             Some(current) => current,
-            None => self.connect().await.doing(|| format!("cannot connect to {self}"))?,
+            None => Box::pin(self.connect()).await.doing(|| format!("cannot connect to {self}"))?,
         };
         Ok(slot.insert(Current { last_used: now, ..current }).link.clone())
     }
@@ -95,10 +114,10 @@ impl Connection {
     async fn connect(&self) -> Result<Current> {
         let (Inner { dialer, address: Address { host, port }, .. }, started) = (&*self.0, Instant::now());
         let _wait = self.waiting("a connection");
-        let mut stream =
-            within(dialer.connect_timeout, async { Ok(dialer.env.net.connect(host, *port).await?) }).await?;
+        let mut stream = within(dialer.connect_timeout, dialer.env.net.connect(host, *port)).await?;
         if let Some(tls) = &dialer.security.tls {
-            stream = within(dialer.request_timeout, tls.wrap(&dialer.env, host, stream)).await?;
+            stream =
+                within(dialer.request_timeout, tls.connect(&dialer.env, dialer.stats.label(), host, stream)).await?;
         }
         let link = Link::open(stream, dialer.client_id.clone(), dialer.request_timeout).await?;
         let lifetime = match &dialer.security.sasl {
@@ -117,11 +136,6 @@ fn step_of(request: ApiKey) -> &'static str {
         ApiKey::EndTxn => "a commit",
         _ => "an answer",
     }
-}
-
-async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
-    let silent = |_| Error::retry(format_args!("no answer in {} ms", limit.as_millis()));
-    tokio::time::timeout(limit, work).await.map_err(silent)?
 }
 
 impl fmt::Display for Connection {

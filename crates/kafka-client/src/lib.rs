@@ -15,33 +15,31 @@ mod settings;
 mod trial;
 mod zookeeper;
 
-pub use client::{Client, Coordinator, Topic};
-pub use connection::Connection;
+pub use client::Client;
 pub use flumen_zookeeper::ZooKeeper;
-pub use kafka_protocol::protocol::StrBytes;
-pub use kafka_protocol::{ResponseError, messages};
-pub use producer::{Acks, Layout, Producer, ProducerSettings, Refusal, Topics, check_topic_name};
-pub use request::Request;
+pub use producer::{Layout, Producer, ProducerSettings, Refusal, Topics, check_topic_name};
 pub use settings::{ClientSettings, Properties, Servers};
 pub use trial::Access;
 pub use zookeeper::old_offsets;
 
+use client::{Coordinator, Topic};
+use connection::Connection;
 use flumen_core::{Error, Result};
+use kafka_protocol::protocol::StrBytes;
+use kafka_protocol::{ResponseError, messages};
+use request::Request;
 
-/// How much of a broker's text is repeated in a message.
-const MAX_QUOTED_CHARS: usize = 300;
-
-pub fn text(text: &str) -> StrBytes {
+fn text(text: &str) -> StrBytes {
     StrBytes::from_string(text.into())
 }
 
 /// Fails unless a reply's error code is 0.
-pub fn check(code: i16) -> Result<()> {
+fn check(code: i16) -> Result<()> {
     ResponseError::try_from_code(code).map_or(Ok(()), |error| Err(refusal(error)))
 }
 
 /// A broker's error under the name that Kafka's own logs use, with the usual cause.
-pub fn refusal(error: ResponseError) -> Error {
+fn refusal(error: ResponseError) -> Error {
     use ResponseError::*;
     let cause = match error {
         UnknownTopicOrPartition => "the topic does not exist",
@@ -60,9 +58,4 @@ pub fn refusal(error: ResponseError) -> Error {
         _ => return Error::retry(format_args!("Kafka answered {error}")),
     };
     Error::retry(format_args!("{cause} ({error})"))
-}
-
-/// A broker's text, made safe for a log line.
-fn printable(text: &str) -> String {
-    text.chars().take(MAX_QUOTED_CHARS).map(|c| if c.is_control() { ' ' } else { c }).collect()
 }

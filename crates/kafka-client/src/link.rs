@@ -5,6 +5,7 @@ use crate::{Request, check};
 use bytes::{Buf, BufMut, Bytes};
 use flumen_core::env::{self, Stream, Task};
 use flumen_core::limits::MAX_KAFKA_REPLY_BYTES;
+use flumen_core::retry::silent;
 use flumen_core::{Error, Result};
 use kafka_protocol::messages::{ApiVersionsRequest, RequestHeader, ResponseHeader};
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, StrBytes, VersionRange};
@@ -109,7 +110,7 @@ impl Link {
         drop(self.requests.send(Outgoing { frame, reply, has_reply }));
         match tokio::time::timeout(limit, received).await {
             Ok(reply) => reply.map_err(|_| self.fail(self.closed())),
-            Err(_) => Err(self.fail(Error::retry(format_args!("it did not answer in {} ms", limit.as_millis())))),
+            Err(_) => Err(self.fail(silent(limit).into())),
         }
     }
 

@@ -29,7 +29,7 @@ impl Access {
         let (context, servers, settings) = (context.clone(), servers.clone(), settings.clone());
         let topic = topic.map(String::from);
         Trial::new(what, async move {
-            let client = Client::new(&context, &servers, &settings).await?;
+            let client = Client::new(&context, &servers, &settings);
             match topic {
                 Some(topic) => self.try_topic(&client, &topic).await,
                 None => client.metadata(Some(&[]), false).await.map(drop),

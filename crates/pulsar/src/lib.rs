@@ -11,14 +11,3 @@ mod sink;
 mod wire;
 
 pub use settings::PulsarSink;
-
-use flumen_core::{Error, Result};
-use std::time::Duration;
-
-async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::time::timeout(limit, work).await.unwrap_or_else(|_| Err(silent(limit)))
-}
-
-fn silent(time: Duration) -> Error {
-    Error::retry(format_args!("it did not answer for {} s", time.as_secs()))
-}

@@ -3,11 +3,11 @@
 
 use crate::settings::{PulsarSink, Security};
 use crate::wire::{self, Command, Connect, Connected, Credential, Empty, Features, PROTOCOL_VERSION, Renewal};
-use crate::{silent, within};
 use bytes::Bytes;
 use flumen_core::component::Context;
 use flumen_core::env::{Stream, Task, spawn};
 use flumen_core::limits::MIB;
+use flumen_core::retry::{silent, within};
 use flumen_core::stats::{self, Peer, Stats, Wait};
 use flumen_core::{Address, Doing, Env, Error, Result};
 use parking_lot::Mutex;
@@ -132,7 +132,7 @@ impl Link {
             Ok(Ok(Command::Failure(failure))) => Err(wire::refusal(failure.error(), failure.text())),
             Ok(Ok(reply)) => Ok(reply),
             Ok(Err(_)) => Err(self.shared.failure()),
-            Err(_) => Err(silent(self.operation_timeout).doing(&self.shared.name)),
+            Err(_) => Err(silent(self.operation_timeout)).doing(|| &self.shared.name),
         }
     }
 
@@ -292,7 +292,7 @@ impl Shared {
             let since = self.state.lock().wait.as_ref().map(|(since, _)| *since);
             let deadline = since.unwrap_or(now) + limit;
             if deadline <= now {
-                return Err(silent(limit));
+                return Err(silent(limit).into());
             }
             sleep_until(deadline).await;
         }

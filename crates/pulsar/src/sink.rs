@@ -4,9 +4,7 @@ use crate::PulsarSink;
 use crate::cluster::Cluster;
 use crate::producer::Producer;
 use async_trait::async_trait;
-use flumen_core::component::{
-    Checkpoint, Context, Delivery, Describe, Notebook, Pace, SetAside, Sink, SinkPromise, SinkSettings, Trial,
-};
+use flumen_core::component::{Checkpoint, Context, Delivery, Describe, Notebook, SetAside, Sink, SinkSettings, Trial};
 use flumen_core::{Doing, Result};
 use std::sync::Arc;
 
@@ -23,10 +21,6 @@ impl Describe for PulsarSink {
 
 #[async_trait]
 impl SinkSettings for PulsarSink {
-    fn promise(&self) -> SinkPromise {
-        SinkPromise::AtLeastOnce
-    }
-
     async fn start(&self, context: Context, _: Arc<dyn Notebook>) -> Result<Box<dyn Sink>> {
         Ok(Box::new(Running { context, settings: self.clone().into(), producer: None }))
     }
@@ -57,10 +51,6 @@ fn cannot_write(settings: &PulsarSink) -> String {
 impl Sink for Running {
     async fn open(&mut self) -> Result<()> {
         self.producer().await.map(drop)
-    }
-
-    fn pace(&self) -> Pace {
-        Pace::EachWrite
     }
 
     async fn write(&mut self, deliveries: Vec<Delivery>, aside: &mut SetAside) -> Result<()> {

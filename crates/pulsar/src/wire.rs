@@ -3,6 +3,7 @@
 //! A frame is its length, the command's length, and the command. After a `Send` come a magic number, a CRC-32C of the
 //! rest, the metadata's length, the metadata and the payload. Lengths take four bytes, big-endian.
 
+use flumen_core::error::printable;
 use flumen_core::limits::MAX_PULSAR_REPLY_BYTES;
 use flumen_core::{Error, Result};
 use prost::Message;
@@ -10,7 +11,6 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 
 pub const PROTOCOL_VERSION: i32 = 19;
 const CHECKSUM_FOLLOWS: [u8; 2] = [0x0e, 0x01];
-const MAX_QUOTED_CHARS: usize = 500;
 
 macro_rules! messages {
     ($($name:ident { $($tag:literal $field:ident: $type:ty as $kind:ident,)* })*) => {$(
@@ -181,8 +181,7 @@ pub fn refusal(code: i32, text: &str) -> Error {
         18 => "the topic demands a schema",
         _ => "the broker refused",
     };
-    let text: String = text.chars().take(MAX_QUOTED_CHARS).map(|c| if c.is_control() { ' ' } else { c }).collect();
-    if text.is_empty() { Error::retry(meaning) } else { Error::retry(text).doing(meaning) }
+    if text.is_empty() { Error::retry(meaning) } else { Error::retry(printable(text)).doing(meaning) }
 }
 
 /// For replies that hold an error's code only when they fail.

@@ -42,9 +42,7 @@ impl ZooKeeper {
     pub fn parse(text: &str, port: u16) -> Option<Self> {
         let (hosts, root) = text.split_at(text.find('/').unwrap_or(text.len()));
         let hosts = hosts.split(',').map(str::trim).filter(|host| !host.is_empty());
-        let has_port = |host: &str| host.contains(':') && !host.ends_with(']');
-        let servers =
-            hosts.map(|host| Address::parse(&if has_port(host) { host.into() } else { format!("{host}:{port}") }));
+        let servers = hosts.map(|host| Address::parse_or_port(host, port));
         let servers = servers.collect::<Option<Vec<_>>>().filter(|servers| !servers.is_empty())?;
         Some(Self { servers, root: root.trim_end_matches('/').into() })
     }
@@ -70,6 +68,6 @@ impl ZooKeeper {
 
 impl fmt::Display for ZooKeeper {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.servers.iter().map(Address::to_string).collect::<Vec<_>>().join(","), self.root)
+        write!(f, "{}{}", Address::list(&self.servers), self.root)
     }
 }

@@ -3,9 +3,12 @@
 use crate::Credentials;
 use bytes::{Buf, BufMut, Bytes};
 use flumen_core::env::Stream;
+use flumen_core::error::printable;
 use flumen_core::limits::MAX_ZOOKEEPER_REPLY_BYTES;
+use flumen_core::retry::within;
 use flumen_core::{Address, Doing, Env, Error, Result};
 use flumen_kerberos::SaslClient;
+use std::pin::Pin;
 use std::time::Duration;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::time::timeout;
@@ -30,6 +33,9 @@ const NO_PERMISSION: i32 = -102;
 const LOGIN_FAILED: i32 = -115;
 const LOGIN_REQUIRED: i32 = -124;
 
+/// Calls are rare, and each caller of one that is not boxed would get a copy of its code.
+type Boxed<'a, T> = Pin<Box<dyn Future<Output = Result<T>> + Send + 'a>>;
+
 /// After an error or a cancelled call, drop it and connect again.
 pub struct Session {
     env: Env,
@@ -43,25 +49,32 @@ pub struct Session {
 }
 
 impl Session {
-    pub(crate) async fn open(env: &Env, address: &Address, root: &str, with: Option<&Credentials>) -> Result<Self> {
-        let open = async {
-            let mut stream = BufReader::new(env.net.connect(&address.host, address.port).await?);
-            // The protocol's version and the last change seen, the time-out, then no session and its password.
-            let hello = [&[0; 12][..], &SESSION_MS.to_be_bytes(), &[0; 8], &sized(&[0; 16])].concat();
-            stream.write_all(&sized(&hello)).await?;
-            let granted_ms = receive(&mut stream).await?.slice(4..).get_u32();
-            Ok((stream, Duration::from_millis((granted_ms / 3).max(100).into())))
-        };
-        let (stream, ping_period) =
-            in_time(open).await.doing(|| format!("cannot connect to ZooKeeper at {address}"))?;
-        let (env, address, root, credentials) = (env.clone(), address.clone(), root.into(), with.cloned());
-        Ok(Self { env, address, root, credentials, stream, ping_period, has_notice: false })
+    pub(crate) fn open<'a>(
+        env: &'a Env,
+        address: &'a Address,
+        root: &'a str,
+        with: Option<&'a Credentials>,
+    ) -> Boxed<'a, Self> {
+        Box::pin(async move {
+            let open = async {
+                let mut stream = BufReader::new(env.net.connect(&address.host, address.port).await?);
+                // The protocol's version and the last change seen, the time-out, then no session and its password.
+                let hello = [&[0; 12][..], &SESSION_MS.to_be_bytes(), &[0; 8], &sized(&[0; 16])].concat();
+                stream.write_all(&sized(&hello)).await?;
+                let granted_ms = receive(&mut stream).await?.slice(4..).get_u32();
+                Ok::<_, Error>((stream, Duration::from_millis((granted_ms / 3).max(100).into())))
+            };
+            let (stream, ping_period) =
+                within(PATIENCE, open).await.doing(|| format!("cannot connect to ZooKeeper at {address}"))?;
+            let (env, address, root, credentials) = (env.clone(), address.clone(), root.into(), with.cloned());
+            Ok(Self { env, address, root, credentials, stream, ping_period, has_notice: false })
+        })
     }
 
     pub async fn children(&mut self, path: &str) -> Result<Vec<String>> {
         let Some(mut reply) = self.read(GET_CHILDREN, path, false).await? else { return Ok(Vec::new()) };
         let names = (0..reply.try_get_i32().unwrap_or(0)).map_while(|_| field(&mut reply));
-        Ok(names.map(|name| String::from_utf8_lossy(&name).replace(char::is_control, " ")).collect())
+        Ok(names.map(printable).collect())
     }
 
     /// `None` if there is no such node.
@@ -85,23 +98,25 @@ impl Session {
         Ok(())
     }
 
-    async fn read(&mut self, operation: i32, path: &str, watch: bool) -> Result<Option<Bytes>> {
+    fn read(&mut self, operation: i32, path: &str, watch: bool) -> Boxed<'_, Option<Bytes>> {
         let path = format!("{}{path}", self.root);
         let request = [sized(path.as_bytes()), vec![watch.into()]].concat();
         let failed = format!("cannot read {path} in ZooKeeper at {}", self.address);
-        loop {
-            match self.call(operation, &request).await.doing(|| &failed)? {
-                (0, reply) => return Ok(Some(reply)),
-                (NO_NODE, _) => return Ok(None),
-                (NO_PERMISSION | LOGIN_REQUIRED, _) if let Some(credentials) = self.credentials.take() => {
-                    // The server has hung up.
-                    *self = Self::open(&self.env, &self.address, &self.root, None).await?;
-                    let logged_in = self.log_in(credentials).await;
-                    logged_in.doing(|| format!("cannot log in to ZooKeeper at {}", self.address))?;
+        Box::pin(async move {
+            loop {
+                match self.call(operation, &request).await.doing(|| &failed)? {
+                    (0, reply) => return Ok(Some(reply)),
+                    (NO_NODE, _) => return Ok(None),
+                    (NO_PERMISSION | LOGIN_REQUIRED, _) if let Some(credentials) = self.credentials.take() => {
+                        // The server has hung up.
+                        *self = Self::open(&self.env, &self.address, &self.root, None).await?;
+                        let logged_in = self.log_in(credentials).await;
+                        logged_in.doing(|| format!("cannot log in to ZooKeeper at {}", self.address))?;
+                    }
+                    (code, _) => return Err(refusal(code).doing(failed)),
                 }
-                (code, _) => return Err(refusal(code).doing(failed)),
             }
-        }
+        })
     }
 
     async fn log_in(&mut self, Credentials { login, service }: Credentials) -> Result<()> {
@@ -120,10 +135,10 @@ impl Session {
     }
 
     /// Returns the reply's error code and body.
-    async fn call(&mut self, operation: i32, body: &[u8]) -> Result<(i32, Bytes)> {
+    fn call(&mut self, operation: i32, body: &[u8]) -> Boxed<'_, (i32, Bytes)> {
         let number = if operation == PING { PING_NUMBER } else { 1 };
         let request = sized(&[&number.to_be_bytes(), &operation.to_be_bytes(), body].concat());
-        in_time(async {
+        Box::pin(within(PATIENCE, async move {
             self.stream.write_all(&request).await?;
             loop {
                 let mut reply = receive(&mut self.stream).await?;
@@ -133,8 +148,7 @@ impl Session {
                 }
                 self.has_notice = true;
             }
-        })
-        .await
+        }))
     }
 }
 
@@ -170,8 +184,4 @@ fn sized(bytes: &[u8]) -> Vec<u8> {
 fn field(reply: &mut Bytes) -> Option<Bytes> {
     let length = usize::try_from(reply.try_get_i32().ok()?).ok()?;
     (length <= reply.len()).then(|| reply.split_to(length))
-}
-
-async fn in_time<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    timeout(PATIENCE, work).await.unwrap_or_else(|_| Err(Error::retry("it does not answer")))
 }

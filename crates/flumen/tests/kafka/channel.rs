@@ -1,6 +1,7 @@
 //! The Kafka channel on a real broker.
 
 use std::fs;
+use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{scope, sleep};
 use std::time::Duration;
@@ -32,17 +33,60 @@ fn tailed_lines_reach_the_topic_and_an_agent_without_sinks_joins_no_group() {
 
 #[test]
 fn an_oversized_event_becomes_a_dead_letter_and_blocks_nothing() {
-    let topic = Topic::create("oversized", 1);
+    let topic = Topic::create_with("oversized", 1, &[("max.message.bytes", "3000000")]);
     let dir = topic.path("tailer");
     let config = Config::collector(&dir, 0).without("a1.sinks").without("a1.channels");
     fs::write(Config::logs_dir(&dir).join("app.log"), format!("before\n{}\nafter\n", "x".repeat(2_000_000))).unwrap();
-    let agent = start(&format!("{config}{}", topic.channel("a")));
+    let config = Config::new(&format!("{config}{}", topic.channel("a")));
+    let mut agent = start(&config);
     topic.wait_for_output("a", 2);
     topic.wait_until_committed();
     assert_eq!(topic.output("a"), ["before", "after"]);
     let metrics = agent.metrics();
     let counts = ["DeadLetterEventCount", "EventPutSuccessCount", "EventTakeSuccessCount", "ChannelSize"];
     assert_eq!(counts.map(|name| metrics.get(CHANNEL, name)), [1, 2, 2, 0]);
+    assert_eq!(audit(&[&agent], ["dead_letters"]), (vec!["dead_letters".into()], [1]));
+
+    fs::write(agent.config_file(), &*config.set("a1.channels.c1.kafka.producer.max.request.size", 3_000_000)).unwrap();
+    agent.restart();
+    agent.dead_letters(&["replay"]);
+    wait_until("the replay to be counted", || audit(&[&agent], ["dead_letters"]) == (vec![], [0]));
+    assert_eq!(topic.wait_for_output("a", 3).len(), 3);
+}
+
+/// The kinds of the gaps that the agents show, and the sums of these figures. A test may span midnight.
+fn audit<const N: usize>(agents: &[&Agent], figures: [&str; N]) -> (Vec<String>, [u64; N]) {
+    let (mut gaps, mut sums) = (Vec::new(), [0; N]);
+    for day in ["yesterday", "today"] {
+        let urls = agents.iter().map(|agent| format!("--url={}", agent.url()));
+        let output =
+            Command::new(env!("CARGO_BIN_EXE_flumen")).args(["audit", "--json", "--day", day]).args(urls).output();
+        let report: serde_json::Value = serde_json::from_slice(&output.unwrap().stdout).unwrap();
+        let items = |name: &str| report[name].as_array().unwrap();
+        gaps.extend(items("gaps").iter().map(|gap| gap["kind"].as_str().unwrap().to_owned()));
+        for (sum, figure) in sums.iter_mut().zip(figures) {
+            *sum += items("counts").iter().map(|line| line[figure].as_u64().unwrap()).sum::<u64>();
+        }
+    }
+    (gaps, sums)
+}
+
+#[test]
+fn the_audit_follows_events_into_the_topic_and_out_of_it() {
+    let (mut topic, port) = (Topic::create("audited", 2), free_port());
+    let (dir, no_gaps) = (topic.path("collector"), Vec::<String>::new());
+    let collector = start(&Config::collector(&dir, port));
+    let config = Config::aggregator(&topic.path("aggregator"), port).without("a1.sinks");
+    let mut aggregator = start(&config.kafka_channel(topic.kafka, topic.name));
+    topic.lines.append_to(Config::logs_dir(&dir).join("app.log"), 20_000);
+    let counted = |aggregator: &Agent| audit(&[&collector, aggregator], ["read", "sent_on", "received", "delivered"]);
+    wait_until("equal counts", || counted(&aggregator) == (no_gaps.clone(), [20_000; 4]));
+    aggregator.restart();
+    assert_eq!(counted(&aggregator), (no_gaps.clone(), [20_000; 4]));
+
+    let reader = start(&topic.channel("reader"));
+    wait_until("the reader's counts", || audit(&[&reader], ["read", "delivered"]) == (no_gaps.clone(), [20_000; 2]));
+    topic.assert_exactly_once();
 }
 
 #[test]
@@ -81,12 +125,14 @@ fn nothing_is_confirmed_while_the_brokers_are_out_of_reach() {
     let mut agent = start(&config.clone().replace(&topic.kafka.servers(), format!("127.0.0.1:{}", free_port())));
     agent.wait_for_metric(CHANNEL, "EventPutAttemptCount", 100);
     agent.wait_for_log("will retry");
+    assert_eq!(audit(&[&agent], ["on_its_way", "delivered"]), (vec!["on_its_way".into()], [100, 0]));
     assert!(agent.terminate().success());
 
     fs::write(agent.config_file(), &*config).unwrap();
     agent.restart();
     agent.wait_for_metric(CHANNEL, "EventPutSuccessCount", 100);
     assert_eq!(topic.kafka.end_offsets(topic.name), [100]);
+    assert_eq!(audit(&[&agent], ["read", "delivered"]), (vec![], [100, 100]));
 }
 
 /// Runs `story` while a collector keeps the topic filling, and checks that no committed offset ever goes back.

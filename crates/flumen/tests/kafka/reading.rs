@@ -20,8 +20,12 @@ pub struct Topic {
 
 impl Topic {
     pub fn create(name: &'static str, partitions: u32) -> Topic {
+        Topic::create_with(name, partitions, &[])
+    }
+
+    pub fn create_with(name: &'static str, partitions: u32, settings: &[(&str, &str)]) -> Topic {
         let kafka = Kafka::shared();
-        kafka.create_topic(name, partitions);
+        kafka.create_topic_with(name, partitions, settings);
         Topic { kafka, name, lines: Lines::new(Format::Access, 0), partitions, dir: tempfile::tempdir().unwrap() }
     }
 

@@ -141,6 +141,32 @@ fn a_topic_that_is_deleted_and_made_again_is_read_from_its_start() {
 }
 
 #[test]
+fn latest_skips_nothing_of_a_topic_that_was_made_again_and_has_outgrown_the_position() {
+    let topic = Topic::create("outgrown", 1);
+    let mut agent = start(&consumer(topic.source("a"), "auto.offset.reset", "latest"));
+    wait_until("a position", || topic.committed() == [0]);
+    topic.produce(&["old"]);
+    topic.wait_until_committed();
+    assert!(agent.terminate().success());
+    topic.kafka.delete_topic(topic.name);
+    topic.kafka.create_topic(topic.name, 1);
+    topic.produce(&["0", "1", "2"]);
+    agent.restart();
+    assert_eq!(topic.wait_for_output("a", 4), ["old", "0", "1", "2"]);
+    agent.wait_for_log("outgrown-0 was deleted and made again");
+}
+
+#[test]
+fn latest_skips_nothing_when_the_offset_lies_beyond_the_end() {
+    let topic = Topic::create("beyond", 1);
+    topic.produce(&["0", "1"]);
+    topic.kafka.commit(topic.name, topic.name, 0, 7);
+    let agent = start(&consumer(topic.source("a"), "auto.offset.reset", "latest"));
+    assert_eq!(topic.wait_for_output("a", 2), ["0", "1"]);
+    agent.wait_for_log("beyond-0 now ends before offset 7");
+}
+
+#[test]
 fn read_committed_passes_over_aborted_transactions() {
     let topic = Topic::create("transactions", 1);
     let commit =

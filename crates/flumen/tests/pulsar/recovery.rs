@@ -117,7 +117,7 @@ fn a_silent_service_is_named_and_tried_again() {
     let job = Job::to(&format!("127.0.0.1:{}", proxy.port()), "silent", &[("connectionTimeout", "1")]);
     job.append(&["waited"]);
     let agent = job.start();
-    agent.wait_for_log("it did not answer for 1 s");
+    agent.wait_for_log("it was silent for 1000 ms");
     proxy.heal();
     wait_for_events(&agent, 1);
     assert_eq!(values(Pulsar::shared(), "silent"), ["waited"]);
@@ -172,7 +172,7 @@ fn a_cluster_is_reached_by_redirects_and_through_its_proxy_and_outlasts_a_freeze
         pulsar.signal(flumen_testkit::Signal::CONT);
         wait_for_events(&agent, lines.len());
         assert!(BTreeSet::from_iter(&values(&pulsar, topic)) == BTreeSet::from_iter(&lines), "{topic}");
-        assert!(agent.log().contains("it did not answer for 2 s"));
+        assert!(agent.log().contains("it was silent for 2000 ms"));
         assert_eq!(agent.log().contains(&format!("behind localhost:{port}")), topic == "proxied");
     }
 }

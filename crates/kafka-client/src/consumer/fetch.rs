@@ -38,10 +38,22 @@ pub enum Fetched {
     Records { batches: Vec<StoredBatch>, next: i64 },
     /// Reading goes on at `to`, as there was no offset or it was out of range.
     Moved { from: Option<i64>, to: i64 },
+    /// The topic has this id. If it had another, it was made again, and reading goes on at offset 0.
+    Identified { topic_id: u128, is_remade: bool },
+}
+
+/// Where reading begins in a partition.
+#[derive(Clone, Copy)]
+pub struct Start {
+    /// Without one, where `auto.offset.reset` says, by default at the end.
+    pub offset: Option<i64>,
+    /// Of the topic that the offset is in, if that is known.
+    pub topic_id: Option<u128>,
 }
 
 struct Cursor {
     position: Position,
+    topic_id: Option<u128>,
     leader: Option<i32>,
     lag: u64,
     /// Where the partition ended in the latest answer, and when that was asked for.
@@ -58,20 +70,20 @@ struct Call {
 }
 
 impl Fetcher {
-    /// A partition without an offset begins where `auto.offset.reset` says, by default at its end.
     pub fn new(
         client: Client,
         settings: ConsumerSettings,
-        offsets: impl IntoIterator<Item = (Partition, Option<i64>)>,
+        starts: impl IntoIterator<Item = (Partition, Start)>,
     ) -> Self {
-        let cursor = |offset: Option<i64>| Cursor {
+        let cursor = |Start { offset, topic_id }| Cursor {
             position: offset.map_or(Position::Unknown(None), Position::At),
+            topic_id,
             leader: None,
             lag: 0,
             end: None,
             turn: 0,
         };
-        let cursors: BTreeMap<_, _> = offsets.into_iter().map(|(partition, at)| (partition, cursor(at))).collect();
+        let cursors: BTreeMap<_, _> = starts.into_iter().map(|(partition, at)| (partition, cursor(at))).collect();
         let stats = client.stats().clone();
         stats.set(CONSUMER_LAG, 0);
         Self {
@@ -94,13 +106,13 @@ impl Fetcher {
         let mut news = Vec::new();
         while news.is_empty() {
             if self.looked_up.elapsed() >= self.client.metadata_max_age().max(LEAST_AGE) && !self.cursors.is_empty() {
-                self.look_up_leaders().await;
+                self.look_up_leaders(&mut news).await;
             }
             self.prefetch();
             tokio::select! {
                 biased;
                 () = sleep_until(self.look_up_at.unwrap_or_else(Instant::now)), if self.look_up_at.is_some() => {
-                    self.look_up_leaders().await;
+                    self.look_up_leaders(&mut news).await;
                 }
                 Some(call) = self.calls.join_next() => {
                     let mut done = Some(call);
@@ -167,7 +179,7 @@ impl Fetcher {
         }
     }
 
-    async fn look_up_leaders(&mut self) {
+    async fn look_up_leaders(&mut self, news: &mut Vec<(Partition, Fetched)>) {
         let topics: BTreeSet<_> = self.cursors.keys().map(|partition| partition.topic.as_str()).collect();
         let found = self.client.metadata(Some(&Vec::from_iter(topics)), false).await;
         self.has_looked_up |= self.look_up_at.take().is_some() || found.is_err();
@@ -177,6 +189,7 @@ impl Fetcher {
             if let Some(found) = &found {
                 let topic = found.get(&partition.topic).and_then(|topic| topic.as_ref().ok());
                 cursor.leader = topic.and_then(|topic| *topic.leaders.get(partition.number as usize)?);
+                news.extend(topic.and_then(|topic| cursor.identify(topic.id?)).map(|it| (partition.clone(), it)));
             }
             if cursor.leader.is_none() && self.look_up_at.is_none() {
                 found.iter().for_each(|_| self.stats.failing(format_args!("{partition} has no leader")));
@@ -222,6 +235,15 @@ impl Fetcher {
 }
 
 impl Cursor {
+    fn identify(&mut self, topic_id: u128) -> Option<Fetched> {
+        let before = self.topic_id.replace(topic_id);
+        let is_remade = before.is_some_and(|before| before != topic_id);
+        if is_remade {
+            (self.position, self.end) = (Position::At(0), None);
+        }
+        (before != Some(topic_id)).then_some(Fetched::Identified { topic_id, is_remade })
+    }
+
     fn follow(&mut self, answer: Answer, reset: Option<Reset>, turn: u64) -> Result<Option<Fetched>> {
         match (answer, self.position) {
             (Answer::Records { batches, next, end }, Position::At(from)) => {
@@ -241,8 +263,8 @@ impl Cursor {
                     Some(Reset::None) => {
                         return Err(Error::retry("it has no valid offset, and auto.offset.reset is none"));
                     }
-                    // Retention overtook the reader. Going to the end would also lose what is still there.
-                    _ if from.is_some_and(|from| from < first) => first,
+                    // Retention overtook the reader, or the log was cut. Going to the end would lose what is there.
+                    _ if from.is_some() => first,
                     Some(Reset::Earliest) => first,
                     Some(Reset::Latest) | None => end,
                 };

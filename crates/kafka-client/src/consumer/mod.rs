@@ -11,7 +11,7 @@ mod member;
 mod settings;
 mod visible;
 
-pub use fetch::{Fetched, Fetcher};
+pub use fetch::{Fetched, Fetcher, Start};
 pub use generation::{Committed, Generation};
 pub use member::{Member, Subscription};
 pub use settings::{ConsumerSettings, Reset};

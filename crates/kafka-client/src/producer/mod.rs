@@ -1,7 +1,6 @@
 //! The producer: `queue` encodes batches, and `flush` sends them until each record is acknowledged or refused.
 //!
-//! A partition has one record batch in flight, so no retry, split or change of leader can reorder it. Speed comes from
-//! the size of that batch, and from sending to all partitions at once.
+//! It sends in rounds, to all partitions at once. No retry, split or change of leader reorders a partition.
 
 mod layout;
 mod leaders;
@@ -23,11 +22,13 @@ use kafka_protocol::ResponseError;
 use outbox::Outbox;
 use parking_lot::Mutex;
 use std::sync::Arc;
+use std::time::Duration;
 use tokio::time::Instant;
 use transaction::Session;
 
 /// Above this, encoding is worth a change of threads.
 const HEAVY_BYTES: usize = 64 * KIB;
+const DISTANT: Duration = Duration::from_millis(20);
 
 pub struct Producer {
     client: Client,
@@ -59,6 +60,11 @@ impl Producer {
             self.identify().await?;
         }
         Ok(())
+    }
+
+    /// Whether waiting for the brokers' answers takes much of its time, so that it should be given more at once.
+    pub fn is_distant(&self) -> bool {
+        self.client.round_trip().is_some_and(|time| time >= DISTANT)
     }
 
     /// Encodes the batches, in place of any that were not flushed. If it fails, nothing is queued.

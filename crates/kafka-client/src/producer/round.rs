@@ -1,20 +1,31 @@
-//! One round: the first waiting record batch of each partition goes to its leader.
+//! One round: the first waiting record batches of each partition go to its leader, without a wait between them.
+//!
+//! A broker refuses a batch whose predecessor it lacks, by their sequence numbers. So only the first one's failure says
+//! anything. The others stay in line, and if the broker has them after all, it drops them as repeats.
 
-use super::topic::{Chunk, Selection};
+use super::topic::{Chunk, Partition, Selection};
 use super::{Acks, Producer, Setback, bad_topic};
 use crate::records::seal;
-use crate::{Connection, printable, refusal, text};
-use bytes::BytesMut;
+use crate::{Connection, refusal, text};
+use bytes::{Bytes, BytesMut};
+use flumen_core::error::printable;
 use flumen_core::{Error, Result};
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::produce_response::PartitionProduceResponse;
 use kafka_protocol::messages::{ProduceRequest, TopicName, TransactionalId};
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+use tokio::time::Instant;
 
 /// Later versions change how transactions work.
 const NEWEST_VERSION: i16 = 9;
+/// A broker knows a repeat only among a producer's last five batches in the partition.
+const MOST_IN_FLIGHT: usize = 5;
+/// A broker that does not know the producer takes any sequence number. It is sure to for this long after a write.
+const REMEMBERED: Duration = Duration::from_secs(10);
 
 /// What one request carries.
 #[derive(Default)]
@@ -23,13 +34,25 @@ struct Load {
     topics: Vec<TopicProduceData>,
 }
 
+impl Load {
+    fn add(&mut self, topic: &str, partition: usize, records: Bytes) {
+        self.bytes += records.len();
+        let data = PartitionProduceData::default().with_index(partition as i32).with_records(Some(records));
+        if self.topics.last().is_none_or(|last| last.name.as_str() != topic) {
+            self.topics.push(TopicProduceData::default().with_name(TopicName(text(topic))));
+        }
+        self.topics.last_mut().expect("there is one now").partition_data.push(data);
+    }
+}
+
 impl Producer {
     pub(super) async fn round(&mut self) -> Result<(), Setback> {
         self.identify().await.map_err(Setback::Lasting)?;
         self.add_partitions().await.map_err(Setback::Lasting)?;
         let (loads, mut worst) = self.load();
-        let replies = join_all(loads.into_iter().map(|(broker, load)| self.send(broker, load))).await;
-        for reply in replies {
+        let sends = loads.into_iter().map(|(place, broker, load)| self.send(broker, load).map(move |it| (place, it)));
+        let mut written = BTreeMap::new();
+        for (place, reply) in join_all(sends).await {
             let outcomes = match reply {
                 Ok(outcomes) => outcomes,
                 Err(error) => {
@@ -38,7 +61,12 @@ impl Producer {
                 }
             };
             for (topic, outcome) in outcomes {
-                if let Err(setback) = self.settle(&topic, outcome).await
+                let written = written.entry((topic.clone(), outcome.index)).or_insert(0);
+                if is_written(&outcome) && *written == place {
+                    *written += 1;
+                    self.take_first(&topic, outcome.index as usize, true);
+                } else if place == 0
+                    && let Err(setback) = self.settle_failure(&topic, outcome).await
                     && !matches!(worst, Some(Setback::Lasting(_)))
                 {
                     worst = Some(setback);
@@ -48,42 +76,48 @@ impl Producer {
         worst.map_or(Ok(()), Err)
     }
 
-    /// The requests of this round, and why a partition is left out.
-    fn load(&self) -> (Vec<(Connection, Load)>, Option<Setback>) {
+    /// The requests of this round, each with the place in line of its batches, and why a partition is left out.
+    fn load(&self) -> (Vec<(usize, Connection, Load)>, Option<Setback>) {
         let (mut full, mut filling, mut left_out) = (Vec::new(), BTreeMap::new(), None);
-        let is_transactional = self.settings.transactional_id.is_some();
         for (name, topic) in &mut self.outbox.lock().topics {
             for index in 0..topic.partitions.len() {
                 let (leader, partition) = (topic.leader(index), &mut topic.partitions[index]);
-                let Some(chunk) = partition.chunks.front_mut() else { continue };
+                if partition.chunks.is_empty() {
+                    continue;
+                }
                 let Some((id, broker)) = leader.and_then(|id| Some((id, self.client.broker(id).ok()?))) else {
                     left_out = Some(Error::retry(format_args!("partition {index} of {name} has no leader")));
                     continue;
                 };
-                let mut bytes = BytesMut::from(std::mem::take(&mut chunk.bytes));
-                match self.session.identity {
-                    Some((id, epoch)) => seal(&mut bytes, id, epoch, partition.sequence, is_transactional),
-                    None => seal(&mut bytes, -1, -1, -1, false),
-                }
-                chunk.bytes = bytes.freeze();
-
-                let (_, load): &mut (_, Load) = filling.entry(id).or_insert_with(|| (broker.clone(), Load::default()));
-                if load.bytes > 0 && (load.bytes + chunk.bytes.len()) as u64 > self.settings.max_request_bytes.get() {
-                    full.push((broker, std::mem::take(load)));
-                }
-                load.bytes += chunk.bytes.len();
-                let data = PartitionProduceData::default().with_index(index as i32);
-                let data = data.with_records(Some(chunk.bytes.clone()));
-                match load.topics.last_mut().filter(|last| last.name.as_str() == name) {
-                    Some(last) => last.partition_data.push(data),
-                    None => load.topics.push(
-                        TopicProduceData::default().with_name(TopicName(text(name))).with_partition_data(vec![data]),
-                    ),
+                for (place, records) in self.seal_first(partition).into_iter().enumerate() {
+                    let (_, load) = filling.entry((place, id)).or_insert_with(|| (broker.clone(), Load::default()));
+                    if load.bytes > 0 && (load.bytes + records.len()) as u64 > self.settings.max_request_bytes.get() {
+                        full.push((place, broker.clone(), std::mem::take(load)));
+                    }
+                    load.add(name, index, records);
                 }
             }
         }
-        full.extend(filling.into_values());
+        full.extend(filling.into_iter().map(|((place, _), (broker, load))| (place, broker, load)));
+        full.sort_by_key(|(place, ..)| *place);
         (full, left_out.map(Setback::Passing))
+    }
+
+    /// The record batches of a partition that may be in flight together, ready to be sent.
+    fn seal_first(&self, Partition { sequence, acknowledged_at, chunks, .. }: &mut Partition) -> Vec<Bytes> {
+        let is_known = acknowledged_at.take().is_some_and(|at| at.elapsed() < REMEMBERED);
+        let most = if is_known && self.session.identity.is_some() { MOST_IN_FLIGHT } else { 1 };
+        let (mut sequence, is_transactional) = (*sequence, self.settings.transactional_id.is_some());
+        let seal_next = |chunk: &mut Chunk| {
+            let mut bytes = BytesMut::from(std::mem::take(&mut chunk.bytes));
+            match self.session.identity {
+                Some((id, epoch)) => seal(&mut bytes, id, epoch, sequence, is_transactional),
+                None => seal(&mut bytes, -1, -1, -1, false),
+            }
+            (chunk.bytes, sequence) = (bytes.freeze(), sequence_after(sequence, chunk));
+            chunk.bytes.clone()
+        };
+        chunks.iter_mut().take(most).map(seal_next).collect()
     }
 
     /// Returns one outcome for each partition of the load.
@@ -110,16 +144,10 @@ impl Producer {
         if asked.is_empty() { Ok(outcomes) } else { Err(Error::retry(format_args!("{broker} left out a partition"))) }
     }
 
-    async fn settle(&mut self, topic: &TopicName, outcome: PartitionProduceResponse) -> Result<(), Setback> {
+    async fn settle_failure(&mut self, topic: &TopicName, outcome: PartitionProduceResponse) -> Result<(), Setback> {
         use ResponseError::*;
         let (name, index) = (topic.as_str(), outcome.index as usize);
-        let error = match ResponseError::try_from_code(outcome.error_code) {
-            None | Some(DuplicateSequenceNumber) => {
-                self.take_first(name, index, true);
-                return Ok(());
-            }
-            Some(error) => error,
-        };
+        let error = ResponseError::try_from_code(outcome.error_code).expect("the batch was not written");
         let failure = || refusal(error).doing(format_args!("cannot write to partition {index} of {name}"));
         match error {
             MessageTooLarge | RecordListTooLarge | InvalidRecord | InvalidTimestamp => {
@@ -149,7 +177,8 @@ impl Producer {
         let partition = &mut outbox.topics.get_mut(topic).expect("it was sent").partitions[partition];
         let chunk = partition.chunks.pop_front().expect("it was sent");
         if was_written {
-            partition.sequence = partition.sequence.wrapping_add(chunk.events.len() as i32) & i32::MAX;
+            partition.sequence = sequence_after(partition.sequence, &chunk);
+            partition.acknowledged_at = Some(Instant::now());
         }
         chunk
     }
@@ -167,7 +196,7 @@ impl Producer {
         }
         let detail = outcome.record_errors.first().and_then(|error| error.batch_index_error_message.as_ref());
         let reason = match detail {
-            Some(detail) => format!("{}: {}", refusal(error), printable(detail)),
+            Some(detail) => format!("{}: {}", refusal(error), printable(detail.as_str())),
             None => refusal(error).to_string(),
         };
         let is_size = matches!(error, ResponseError::MessageTooLarge | ResponseError::RecordListTooLarge);
@@ -191,4 +220,12 @@ impl Producer {
         })
         .await;
     }
+}
+
+fn is_written(outcome: &PartitionProduceResponse) -> bool {
+    matches!(ResponseError::try_from_code(outcome.error_code), None | Some(ResponseError::DuplicateSequenceNumber))
+}
+
+fn sequence_after(sequence: i32, chunk: &Chunk) -> i32 {
+    sequence.wrapping_add(chunk.events.len() as i32) & i32::MAX
 }

@@ -1,7 +1,7 @@
 //! The properties that only a producer has.
 
-use crate::printable;
 use crate::records::Compression;
+use flumen_core::error::printable;
 use flumen_core::settings;
 use flumen_core::settings::{Check, Millis, Section, Value};
 use std::num::NonZeroU64;
@@ -42,7 +42,7 @@ settings! {
         "buffer.memory" => "events wait in the channel",
         "max.block.ms" => "events wait in the channel",
         "retries" => "it retries until delivery.timeout.ms",
-        "max.in.flight.requests.per.connection" => "each partition has one batch in flight",
+        "max.in.flight.requests.per.connection" => "sequence numbers keep the order of the batches in flight",
         "compression.lz4.level" => "lz4 runs at its fast level",
         "partitioner.adaptive.partitioning.enable" => "partitions with a leader take turns",
         "partitioner.availability.timeout.ms" => "partitions with a leader take turns",

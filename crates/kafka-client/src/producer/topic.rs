@@ -31,6 +31,8 @@ pub struct TopicQueue {
 pub struct Partition {
     /// Of the next record that the broker has not acknowledged.
     pub sequence: i32,
+    /// When the broker did so last, unless something was sent since.
+    pub acknowledged_at: Option<Instant>,
     pub chunks: VecDeque<Chunk>,
     /// Not yet compressed. The last may take more.
     filling: Vec<(Writer, Selection)>,
@@ -159,8 +161,8 @@ impl TopicQueue {
     }
 
     pub fn clear(&mut self) {
-        for partition in &mut self.partitions {
-            *partition = Partition { sequence: partition.sequence, ..Partition::default() };
+        for Partition { chunks, filling, .. } in &mut self.partitions {
+            (*chunks, *filling) = Default::default();
         }
     }
 }

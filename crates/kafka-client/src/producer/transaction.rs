@@ -66,7 +66,7 @@ impl Producer {
         };
         self.session.identity = Some((reply.producer_id.0, reply.producer_epoch));
         for topic in self.outbox.lock().topics.values_mut() {
-            topic.partitions.iter_mut().for_each(|partition| partition.sequence = 0);
+            topic.partitions.iter_mut().for_each(|it| (it.sequence, it.acknowledged_at) = (0, None));
         }
         Ok(())
     }

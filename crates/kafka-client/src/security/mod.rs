@@ -7,14 +7,15 @@ mod scram;
 mod tls;
 
 pub use sasl::{Sasl, SaslSettings};
-pub use tls::{Tls, TlsSettings, explain};
+pub use tls::{TlsSettings, explain};
 
 use flumen_core::settings::{Secret, Section, Setting, Settings, Value};
+use flumen_tls::Connector;
 
 /// Ready to use: reading it has opened the key stores and the JAAS file, so that `check` finds their faults.
 #[derive(Clone, Debug)]
 pub struct Security {
-    pub(crate) tls: Option<Tls>,
+    pub(crate) tls: Option<Connector>,
     pub(crate) sasl: Option<Sasl>,
 }
 

@@ -4,8 +4,9 @@ use super::gssapi::Kerberos;
 use super::jaas::{self, Module};
 use super::{Secret, scram};
 use crate::link::Link;
-use crate::{printable, refusal, text};
+use crate::{refusal, text};
 use bytes::Bytes;
+use flumen_core::error::printable;
 use flumen_core::settings::{Check, Section, Value};
 use flumen_core::{Env, Error, Result, settings};
 use kafka_protocol::ResponseError;
@@ -178,7 +179,9 @@ impl Exchange<'_> {
         let request = |_| SaslAuthenticateRequest::default().with_auth_bytes(message.into());
         let reply = self.link.call(self.limit, 2, request).await?;
         if let Some(error) = ResponseError::try_from_code(reply.error_code) {
-            return Err(reply.error_message.map_or_else(|| refusal(error), |why| Error::retry(printable(&why))));
+            return Err(reply
+                .error_message
+                .map_or_else(|| refusal(error), |why| Error::retry(printable(why.as_str()))));
         }
         let lifetime = reply.session_lifetime_ms.clamp(0, u32::MAX.into()) as u64;
         self.lifetime = (lifetime > 0).then(|| Duration::from_millis(lifetime));

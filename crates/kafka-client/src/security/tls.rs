@@ -2,9 +2,8 @@
 
 use super::Secret;
 use crate::link::CHECK_PROTOCOL;
-use flumen_core::env::Stream;
 use flumen_core::settings::{Check, Commas, Section};
-use flumen_core::{Env, Error, Result, settings};
+use flumen_core::{Error, Result, settings};
 use flumen_tls::{Advice, Client, Connector, Fault, Global, Origin, Policy, Store, Trust};
 use std::io;
 use std::path::PathBuf;
@@ -70,9 +69,9 @@ impl Check for TlsSettings {
 }
 
 impl TlsSettings {
-    pub(super) fn open(self, section: &mut Section) -> Option<Tls> {
+    pub(super) fn open(self, section: &mut Section) -> Option<Connector> {
         let connector = self.client(&Global(&section.launch)).and_then(Connector::new);
-        connector.map(Tls).map_err(|(key, message)| section.error(key, message, "")).ok()
+        connector.map_err(|(key, message)| section.error(key, message, "")).ok()
     }
 
     fn client(self, global: &Global) -> Result<Client, Fault> {
@@ -101,15 +100,6 @@ impl TlsSettings {
             identity: identity.map(|store| Store { key_password: self.key_password, ..store }),
             advice: &ADVICE,
         })
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct Tls(Connector);
-
-impl Tls {
-    pub async fn wrap(&self, env: &Env, host: &str, stream: Box<dyn Stream>) -> Result<Box<dyn Stream>> {
-        Ok(self.0.connect(env, "kafka", host, stream).await?)
     }
 }
 

@@ -43,7 +43,7 @@ impl Value for Servers {
 
 impl fmt::Display for Servers {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.iter().map(Address::to_string).collect::<Vec<_>>().join(","))
+        f.write_str(&Address::list(&self.0))
     }
 }
 

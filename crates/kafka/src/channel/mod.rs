@@ -165,7 +165,7 @@ impl ChannelSettings for KafkaChannel {
             default_partition: self.default_partition.map(|partition| partition as i32),
             ..Layout::new(&self.topic)
         };
-        let client = Client::new(&context, &self.servers, &self.producer.client).await?;
+        let client = Client::new(&context, &self.servers, &self.producer.client);
         let (inlet, writer) = Inlet::new(Producer::new(client, &self.producer.own, layout), outlet.clone(), &context);
         Ok(Arc::new(Topic {
             name: context.stats.name().into(),

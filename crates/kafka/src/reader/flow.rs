@@ -10,7 +10,7 @@ use flumen_core::id::BatchId;
 use flumen_core::limits::KIB;
 use flumen_core::marks::{self, ReadPast};
 use flumen_core::replay::{self, ROUND_GAP, Replays};
-use flumen_kafka_client::consumer::{Committed, Fetched, Fetcher, Partition};
+use flumen_kafka_client::consumer::{Committed, Fetched, Fetcher, Partition, Start};
 use std::collections::BTreeMap;
 use std::time::Duration;
 use tokio::sync::mpsc::{self, Receiver, Sender, UnboundedSender};
@@ -19,8 +19,8 @@ use tokio::time::{Instant, sleep, sleep_until};
 /// Above this, decoding is worth a change of threads.
 const HEAVY_BYTES: usize = 32 * KIB;
 
-/// For each partition, its cutter and whether the offset to begin at is known.
-pub type Cutters = BTreeMap<Partition, (Cutter, bool)>;
+/// For each partition, its cutter and where it begins.
+pub type Cutters = BTreeMap<Partition, (Cutter, Start)>;
 
 type Ends = Vec<(Partition, i64)>;
 
@@ -47,17 +47,17 @@ impl Reader {
             let offset = committed.map(|committed| committed.offset);
             self.journal.append(Change::Committed { partition: partition.clone(), offset });
             let cutter = Cutter { partition: partition.clone(), replays: replays.into(), fresh_from, held: Vec::new() };
-            (partition.clone(), (cutter, next.is_some()))
+            let topic_id = next.and_then(|_| self.journal.state().topic_id(partition, committed));
+            let start = Start { offset: next.map(|_| cutter.wanted_from()), topic_id };
+            (partition.clone(), (cutter, start))
         };
         partitions.iter().map(resume).collect()
     }
 
     /// Never returns.
     async fn fetch(&self, mut cutters: Cutters, next_id: &mut BatchId, rounds: Sender<Round>) {
-        let offsets = cutters
-            .iter()
-            .map(|(partition, (cutter, is_known))| (partition.clone(), is_known.then(|| cutter.wanted_from())));
-        let mut fetcher = Fetcher::new(self.client.clone(), self.settings.clone(), offsets);
+        let starts = cutters.iter().map(|(partition, (_, start))| (partition.clone(), *start));
+        let mut fetcher = Fetcher::new(self.client.clone(), self.settings.clone(), starts);
         let mut marks = ReadPast::new(self.stats.clone());
         while let Ok(room) = rounds.reserve().await {
             self.follow_ends(&mut marks, &fetcher, &cutters, *next_id);
@@ -79,6 +79,12 @@ impl Reader {
                     Fetched::Moved { from, to } => {
                         self.record_move(cutter, from, to);
                         fetcher.seek(&partition, to.max(cutter.wanted_from()));
+                    }
+                    Fetched::Identified { topic_id, is_remade } => {
+                        if is_remade {
+                            self.start_over(cutter);
+                        }
+                        self.journal.append(Change::Identified(partition, topic_id));
                     }
                 }
             }
@@ -141,6 +147,15 @@ impl Reader {
             }
         }
         self.journal.append(Change::Moved { partition, to: cutter.fresh_from });
+    }
+
+    fn start_over(&self, cutter: &mut Cutter) {
+        let partition = cutter.partition.clone();
+        log::warn!(target: self.stats.label(), "{partition} was deleted and made again, and is read from its start");
+        self.stats.add(OUT_OF_RANGE, 1);
+        cutter.moved(None, 0).into_iter().for_each(|id| self.journal.append(Change::Settled(id)));
+        self.journal.append(Change::Committed { partition: partition.clone(), offset: None });
+        self.journal.append(Change::Moved { partition, to: 0 });
     }
 
     /// Fetches and offers until one of `ends` fires. What was not offered by then counts as unread.

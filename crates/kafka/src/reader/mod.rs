@@ -68,7 +68,7 @@ impl Reader {
     ) -> Result<Self> {
         let (Context { env, stats, .. }, settings) = (context.clone(), properties.own.clone());
         stats.declare(&[GET_TIMER, COMMIT_TIMER, EMPTY_FETCHES, PARTITIONS, OUT_OF_RANGE, MISSED, UNSETTLED]);
-        let client = Client::new(context, servers, &properties.client).await?;
+        let client = Client::new(context, servers, &properties.client);
         let folder = context.state_dir.join("kafka");
         let home = format!("{}:{}", env.machine.host_name(), folder.display());
         let path = folder.join("positions");

@@ -20,6 +20,8 @@ pub struct Positions {
     unconfirmed: BTreeMap<BatchId, Stretch>,
     /// The partitions that each topic had at the first start that could count them.
     topics: BTreeMap<String, Option<usize>>,
+    /// Of the topic that each place is in.
+    topic_ids: BTreeMap<Partition, u128>,
 }
 
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -69,6 +71,7 @@ pub enum Change {
     },
     /// The topics that exist at a start, with their partitions.
     Found(BTreeMap<String, Option<usize>>),
+    Identified(Partition, u128),
 }
 
 impl Positions {
@@ -87,6 +90,11 @@ impl Positions {
             return afresh;
         }
         Resumption { next: Some(place.next).max(offset), wanted_after: offset.unwrap_or(-1) }
+    }
+
+    /// Deleting a topic deletes its offsets, so one that somebody else has committed is in the topic of today.
+    pub fn topic_id(&self, partition: &Partition, committed: Option<&Committed>) -> Option<u128> {
+        self.topic_ids.get(partition).copied().filter(|_| committed.is_none_or(|it| it.note == self.signature))
     }
 
     pub fn knows(&self, partition: &Partition) -> bool {
@@ -149,6 +157,7 @@ impl State for Positions {
                     *first = first.or(count);
                 }
             }
+            Change::Identified(partition, id) => drop(self.topic_ids.insert(partition, id)),
             Change::Joined(member) => self.member = member,
             Change::Moved { partition, to } => self.places.entry(partition).or_default().next = to,
             Change::Forgotten(partition) => drop(self.places.remove(&partition)),

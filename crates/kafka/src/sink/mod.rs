@@ -134,7 +134,7 @@ impl SinkSettings for KafkaSink {
             layout.topic = topics.fixed().unwrap_or_default().into();
             layout.topics = Some(Box::new(topics));
         }
-        let client = Client::new(&context, &self.servers, &self.producer.client).await?;
+        let client = Client::new(&context, &self.servers, &self.producer.client);
         let sender = Sender { producer: Producer::new(client, &self.producer.own, layout), stats: context.stats };
         Ok(match self.producer.own.transactional_id {
             Some(_) => Box::new(exact::Exact::new(context.env, sender, notebook)),

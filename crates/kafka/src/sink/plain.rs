@@ -2,8 +2,9 @@
 
 use super::{Refused, Sender, set_aside};
 use async_trait::async_trait;
-use flumen_core::component::{Delivery, Pace, SetAside, Sink};
+use flumen_core::component::{Delivery, SetAside, Sink};
 use flumen_core::id::BatchId;
+use flumen_core::limits::SINK_WINDOW_BYTES;
 use flumen_core::{Env, Result};
 
 pub struct Plain {
@@ -33,8 +34,9 @@ impl Sink for Plain {
         self.sender.connect().await
     }
 
-    fn pace(&self) -> Pace {
-        Pace::EachWrite
+    /// A write costs a round trip whatever its size.
+    fn window_bytes(&self) -> usize {
+        if self.sender.producer.is_distant() { 4 * SINK_WINDOW_BYTES } else { SINK_WINDOW_BYTES }
     }
 
     /// If it is given the batches of a failed write again, it goes on where that stopped. Otherwise one partition

@@ -8,6 +8,7 @@ use super::routing::Router;
 use crate::PulsarSink;
 use flumen_core::Batch;
 use flumen_core::limits::{KIB, MIB};
+use flumen_formats::avro::binary::put_headers;
 use prost::length_delimiter_len;
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -179,7 +180,7 @@ impl Shape {
         self.metadata.push(MESSAGE_VALUE_BYTES << 3);
         if avro_format {
             self.avro_headers.clear();
-            flumen_formats::avro::binary::put_headers(&mut self.avro_headers, batch, event);
+            put_headers(&mut self.avro_headers, batch, event);
         }
     }
 

@@ -27,10 +27,7 @@ impl Value for Service {
             return Err("only pulsar:// or pulsar+ssl:// may stand in front, once".into());
         }
         let usual_port = if has_tls(section) { 6651 } else { 6650 };
-        let address = |host: &str| match host.ends_with(']') || !host.contains(':') {
-            true => Address::parse(&format!("{host}:{usual_port}")),
-            false => Address::parse(host),
-        };
+        let address = |host| Address::parse_or_port(host, usual_port);
         let hosts = hosts.trim_end_matches('/').split([',', ';']).map(str::trim).map(address);
         hosts.collect::<Option<_>>().map(|hosts| Self { hosts }).ok_or_else(String::new)
     }
@@ -38,7 +35,7 @@ impl Value for Service {
 
 impl fmt::Display for Service {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&Vec::from_iter(self.hosts.iter().map(Address::to_string)).join(","))
+        f.write_str(&Address::list(&self.hosts))
     }
 }
 

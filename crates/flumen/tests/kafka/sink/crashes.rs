@@ -137,7 +137,7 @@ fn leaders_move_to_another_broker_and_back() {
 #[test]
 fn a_server_that_is_silent_or_is_not_kafka_is_reported() {
     let replies: [(&[u8], &str); 4] = [
-        (b"", "did not answer in 300 ms"),
+        (b"", "was silent for 300 ms"),
         (b"HTTP/1.1 400 Bad Request\r\n", "announced a reply of"),
         (b"\0\0\0\x0a\0\0\0\x07\0\0\0\0\0\0", "its reply to ApiVersions is not valid"),
         (b"\0\0\0\x0a\0\0\0\0\0\0\0\0\0\0", "of the Metadata request"),

@@ -1,6 +1,7 @@
 //! The Kafka sink, read back by Kafka's Java consumer.
 
 mod crashes;
+mod distant;
 mod records;
 mod recovery;
 mod security;

@@ -16,7 +16,7 @@ use tokio::sync::Notify;
 use super::values;
 
 #[derive(Default)]
-struct Ledger {
+pub struct Ledger {
     notes: Mutex<BTreeMap<String, Note>>,
     /// The next sync stores the notes and never returns.
     hangs: AtomicBool,
@@ -49,17 +49,18 @@ impl Notebook for Ledger {
 
 /// A sink as it is after the agent has started again.
 async fn open(topic: &str, ledger: &Arc<Ledger>) -> Box<dyn Sink> {
+    let keys = [("kafka.producer.transactional.id", topic), ("kafka.producer.max.request.size", "500")];
+    open_with(Env::real(), topic, &keys, ledger).await
+}
+
+pub async fn open_with(env: Env, topic: &str, keys: &[(&str, &str)], ledger: &Arc<Ledger>) -> Box<dyn Sink> {
     let servers = Kafka::shared().servers();
-    let mut section = Section::of([
-        ("kafka.bootstrap.servers", &*servers),
-        ("kafka.topic", topic),
-        ("kafka.producer.transactional.id", topic),
-        ("kafka.producer.max.request.size", "500"),
-    ]);
+    let place = [("kafka.bootstrap.servers", &*servers), ("kafka.topic", topic)];
+    let mut section = Section::of(place.iter().chain(keys).copied());
     let sinks = flumen_components::catalog().sinks;
     let kafka = sinks.iter().find(|sink| sink.spec.keys.iter().any(|key| key.name == "kafka.topic")).unwrap();
     let stats = Stats::new(Role::Sink, "k1");
-    let context = Context { env: Env::real(), stats, state_dir: Default::default(), launch: Arc::default() };
+    let context = Context { env, stats, state_dir: Default::default(), launch: Arc::default() };
     let mut sink = (kafka.read)(&mut section).unwrap().start(context, ledger.clone()).await.unwrap();
     sink.open().await.unwrap();
     sink
