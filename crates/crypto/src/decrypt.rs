@@ -27,6 +27,8 @@ pub struct Decrypter<'k> {
 struct Found<'a> {
     range: Range<usize>,
     algorithm: Algorithm,
+    /// The marker's last digit.
+    version: u8,
     purpose: &'static [u8],
     name: &'a [u8],
     digits: &'a [u8],
@@ -44,6 +46,9 @@ impl<'k> Decrypter<'k> {
             let Some(found) = Found::at(text, dot).filter(|found| found.range.start >= copied) else { continue };
             let (Range { start, end }, name) = (found.range.clone(), found.name.escape_ascii());
             let wrong = |what: String| Error::retry(format_args!("the value at byte {} {what}", start + 1));
+            if found.version != b'1' {
+                return Err(wrong(format!("has version {}, of a newer flumen", char::from(found.version))));
+            }
             // A live stream may have moved on to a new key.
             if self.ring.named(found.name).is_none() && found.digits.len() >= LEAST_DIGITS {
                 self.ring = self.keys.current();
@@ -71,11 +76,14 @@ impl<'a> Found<'a> {
     fn at(text: &'a [u8], dot: usize) -> Option<Self> {
         let purpose = if text[..dot].ends_with(UNQUOTED) { UNQUOTED } else { &[] };
         let before = &text[..dot - purpose.len()];
-        let algorithm = Algorithm::ALL.into_iter().find(|algorithm| before.ends_with(algorithm.marker()))?;
+        let (&version, family) = before.split_last().filter(|(last, _)| matches!(**last, b'1'..=b'9'))?;
+        let is_of = |it: &Algorithm| it.marker().split_last().is_some_and(|(_, own)| family.ends_with(own));
+        let algorithm = Algorithm::ALL.into_iter().find(is_of)?;
         let (name, rest) = split_word(&text[dot + 1..]);
         let (digits, rest) = split_word(rest.strip_prefix(b".")?);
         let range = before.len() - algorithm.marker().len()..text.len() - rest.len();
-        (1..=MAX_NAME_BYTES).contains(&name.len()).then_some(Self { range, algorithm, purpose, name, digits })
+        let is_value = (1..=MAX_NAME_BYTES).contains(&name.len()) && (version == b'1' || digits.len() >= LEAST_DIGITS);
+        is_value.then_some(Self { range, algorithm, version, purpose, name, digits })
     }
 
     fn open<'s>(

@@ -49,6 +49,9 @@ fn parse(text: &str) -> Result<KeyRing> {
                 hex::decode_to_slice(digits, &mut *secret).map_err(|_| wrong("must end in 64 hexadecimal digits"))?;
                 keys.insert(name, Key::new(name, &*secret)).is_some()
             }
+            Some(("version", number)) if let Ok(version @ 2..) = number.parse::<u8>() => {
+                return Err(Error::retry(format_args!("it has version {version}, of a newer flumen")));
+            }
             _ => return Err(wrong("must be `key.NAME = ...`, `active = NAME` or `tokens = NAME`")),
         };
         if is_repeat {

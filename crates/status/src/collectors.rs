@@ -54,15 +54,18 @@ fn key(it: &Collector) -> Key {
 impl Collectors {
     /// Adds those that an earlier process saved.
     pub fn restore(&mut self, file: &[u8]) {
-        match serde_json::from_slice(file) {
-            Ok(Stored { version: VERSION, collectors }) => {
+        let stored = serde_json::from_slice::<serde_json::Value>(file);
+        let version = stored.iter().find_map(|it| it["version"].as_u64()).unwrap_or(0);
+        if version > u64::from(VERSION) {
+            self.is_read_only = true;
+            log::warn!(target: TARGET, "{FILE_NAME} has version {version}, of a newer flumen, and is left alone");
+            return;
+        }
+        match stored.and_then(Stored::deserialize) {
+            Ok(Stored { collectors, .. }) => {
                 for collector in collectors {
                     self.known.entry(key(&collector)).or_insert((collector, 0.0));
                 }
-            }
-            Ok(Stored { version, .. }) => {
-                self.is_read_only = true;
-                log::warn!(target: TARGET, "{FILE_NAME} has version {version}, of a newer flumen, and is left alone");
             }
             Err(error) => {
                 log::warn!(target: TARGET, "{FILE_NAME} is damaged ({error}); silent collectors are forgotten")

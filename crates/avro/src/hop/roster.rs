@@ -9,6 +9,7 @@ use flumen_core::retry::Backoff;
 use flumen_core::{Doing, Error, Result};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::path::Path;
@@ -177,9 +178,10 @@ fn load(disk: &dyn Disk, path: &Path) -> Result<Vec<(Told, u64)>> {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
         read => read?,
     };
-    match serde_json::from_slice(&bytes).map_err(Error::retry)? {
-        Saved { version: VERSION, senders } => Ok(senders),
-        Saved { version, .. } => Err(Error::retry(format_args!("it has version {version}, from a newer flumen"))),
+    let saved: Value = serde_json::from_slice(&bytes).map_err(Error::retry)?;
+    match saved["version"].as_u64().filter(|&version| version > u64::from(VERSION)) {
+        Some(version) => Err(Error::retry(format_args!("it has version {version}, of a newer flumen"))),
+        None => Saved::deserialize(saved).map(|saved| saved.senders).map_err(Error::retry),
     }
 }
 

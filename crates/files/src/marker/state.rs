@@ -84,7 +84,7 @@ impl State {
         }
         match serde_json::from_slice(bytes).map_err(Error::retry)? {
             Head { version: VERSION } => serde_json::from_slice(bytes).map_err(Error::retry),
-            Head { version } => Err(Error::retry(format_args!("it has version {version}, from a newer flumen"))),
+            Head { version } => Err(Error::retry(format_args!("it has version {version}, of a newer flumen"))),
         }
     }
 
