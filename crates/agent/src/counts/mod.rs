@@ -111,6 +111,8 @@ pub fn read_sheet(disk: &dyn Disk, state_dir: &Path, hour: Hour) -> Result<Sheet
     Ok(index.sheet(hour, None, pages.collect::<Result<_>>()?))
 }
 
+/// Also if they cannot be read, so that an audit names the folder.
 pub fn has_counts(disk: &dyn Disk, state_dir: &Path) -> bool {
-    disk.metadata(&state_dir.join(INDEX)).is_ok()
+    let index = state_dir.join(INDEX);
+    disk.metadata(&index).is_ok() || value_file::refuse_newer(disk, &index).is_err()
 }
