@@ -121,7 +121,8 @@ impl Reader<'_> {
         while !stop.is_cancelled() {
             tailer.gather_hints(&mut hints);
             let (now, room) = (Instant::now(), self.rounds.try_reserve().ok());
-            let (bytes, given) = (if room.is_some() { ROUND_BYTES } else { 0 }, std::mem::take(&mut hints));
+            let (bytes, given) =
+                (if room.is_some() { self.env.budget.scaled(ROUND_BYTES) } else { 0 }, std::mem::take(&mut hints));
             let now_ms = self.env.now_ms();
             let batches;
             let step = move |disk: &dyn Disk| {

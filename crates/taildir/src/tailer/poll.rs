@@ -23,6 +23,8 @@ const RELIST: Duration = Duration::from_secs(1);
 /// Listing costs time for each entry. These keep its share small when idle, and bounded when folders keep changing.
 const RELIST_PER_ENTRY: Duration = Duration::from_micros(500);
 const REST_PER_ENTRY: Duration = Duration::from_micros(10);
+/// Likewise for going through the open and the lively files.
+const TIDY_REST_PER_FILE: Duration = Duration::from_micros(200);
 /// What a folder costs besides its entries.
 const ENTRIES_PER_FOLDER: usize = 10;
 
@@ -40,6 +42,7 @@ pub struct Poller {
     /// When something last happened.
     stirred_at: Instant,
     relist_at: Instant,
+    tidy_at: Instant,
     /// Folders in which a new folder may belong to a group.
     searched: BTreeSet<PathBuf>,
     search_at: Option<Instant>,
@@ -66,6 +69,7 @@ impl Poller {
             tick_at: now,
             stirred_at: now,
             relist_at: now + RELIST,
+            tidy_at: now,
             searched: BTreeSet::new(),
             search_at: None,
             search_rests_until: now,
@@ -195,11 +199,16 @@ impl Tailer {
         }
         let count = if sweeps_all { usize::MAX } else { SWEEP };
         let poller = &mut self.poller;
-        let is_lively = |file: &FileId| self.tails.get(file).is_some_and(|tail| self.now < tail.changed_at + LIVELY);
-        poller.lively.retain(|file, ()| is_lively(file));
         let mut files = BTreeSet::from_iter(sweep(&self.tails, &mut poller.last_file, count));
-        files.extend(sweep(&poller.lively, &mut poller.last_lively, SWEEP));
-        files.extend(self.open.keys().filter(|file| self.tails[file].name().is_none()));
+        let tidies = self.now >= poller.tidy_at;
+        if tidies {
+            let changed_at = |file: &FileId| self.tails.get(file).map(|tail| tail.changed_at);
+            poller.lively.retain(|file, ()| changed_at(file).is_some_and(|at| self.now < at + LIVELY));
+            files.extend(self.open.keys().filter(|file| self.tails[file].name().is_none()));
+            poller.tidy_at = self.now + TIDY_REST_PER_FILE * self.open.len().max(poller.lively.len()) as u32;
+        }
+        let lively = sweep(&poller.lively, &mut poller.last_lively, SWEEP);
+        files.extend(lively.into_iter().filter(|file| self.tails.contains_key(file)));
         for path in sweep(&self.folders, &mut poller.last_folder, count) {
             let folder = self.folders.get_mut(&path).expect("a known folder");
             let has_changed =
@@ -209,7 +218,9 @@ impl Tailer {
                 || folder.undecided.iter().take(SWEEP).map(|(name, file)| (name, file.seen)).any(has_changed);
         }
         files.into_iter().for_each(|file| self.poll_file(disk, file));
-        self.close_files();
+        if tidies {
+            self.close_files();
+        }
     }
 
     pub(super) fn poll_file(&mut self, disk: &dyn Disk, file: FileId) {
