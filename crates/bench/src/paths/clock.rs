@@ -8,7 +8,7 @@ use super::feed::Sending;
 use super::figures::Figures;
 use super::output;
 use super::rig::Rig;
-use super::row::{Output, System};
+use super::row::{Output, Source, System};
 use crate::cost::{self, Cost};
 use crate::input::Piece;
 
@@ -39,6 +39,9 @@ pub fn watch(
     let (pause, arrived) = (Duration::from_millis(if is_costly { 20 } else { 2 }), AtomicU64::new(0));
     let (start, mut asleep, mut clocked) = (Instant::now(), Duration::ZERO, None);
     let (mut done, mut moved_at, mut nap) = (range.start, start, (start, cpu));
+    // The check then says how many were lost.
+    let may_drop = rig.system != System::Flumen && matches!(rig.row.source, Source::SyslogUdp | Source::NetcatUdp);
+    let mut is_near_enough = false;
     let (cpu_seconds, command) = std::thread::scope(|scope| {
         let sender = scope.spawn(|| sending(&arrived));
         let unblock = Unblock(&arrived);
@@ -61,7 +64,8 @@ pub fn watch(
             if share >= CLOCKED_SHARE && clocked.is_none() {
                 clocked = Some([now - start, now - start - asleep].map(|time| time.as_secs_f64() / share));
             }
-            if now - moved_at > SILENCE {
+            is_near_enough = may_drop && share > 0.99 && now - moved_at > SILENCE / 10;
+            if is_near_enough || now - moved_at > SILENCE {
                 break;
             }
         }
@@ -69,7 +73,8 @@ pub fn watch(
         drop(unblock);
         (cpu_seconds, sender.join().expect("the sender ended well").expect("send the input"))
     });
-    assert!(done >= range.end, "events stopped arriving, at {:.1}%", 100.0 * done as f64 / range.end as f64);
+    let percent = 100.0 * done as f64 / range.end as f64;
+    assert!(done >= range.end || is_near_enough, "events stopped arriving, at {percent:.1}%");
     let [whole, awake] = clocked.expect("all has arrived");
     let seconds = if rig.system == System::Flumen { whole } else { awake };
     let cost = Cost { seconds, cpu_seconds, memory: cost::peak_memory(pids) };

@@ -124,7 +124,7 @@ fn choose(args: &Args) -> Result<Vec<(&'static str, Vec<Row>)>, String> {
     }
     let named = all().filter(|&it| args.names.is_empty() || args.names.iter().any(|name| names(name, it)));
     let chosen =
-        Vec::from_iter(named.flat_map(|(_, row)| row.like.map(|it| it.0.into()).into_iter().chain([row.name.clone()])));
+        Vec::from_iter(named.flat_map(|(_, row)| row.like.iter().map(|it| it.0.into()).chain([row.name.clone()])));
     for (_, rows) in &mut groups {
         rows.retain(|row| chosen.contains(&row.name));
         for row in rows.iter_mut().filter(|row| args.input.is_some() && takes_any_text(row)) {
@@ -195,7 +195,7 @@ mod tests {
         let mut names = Vec::from_iter(groups.iter().map(|(group, _)| *group));
         for row in groups.iter().flat_map(|(_, rows)| rows) {
             assert!(!names.contains(&row.name.as_str()), "{}", row.name);
-            assert!(row.like.is_none_or(|(other, _)| names.contains(&other)), "{}", row.name);
+            assert!(row.like.iter().all(|(other, _)| names.contains(other)), "{}", row.name);
             assert!(row.peers.is_none_or(|flow| peers::flow(System::Rsyslog, flow).is_some()), "{}", row.name);
             names.push(&row.name);
         }

@@ -37,8 +37,8 @@ pub struct Row {
     pub peers: Option<&'static str>,
     pub limit: Option<Limit>,
     pub target: Target,
-    /// A further target: at most so many times the CPU per event of an earlier row.
-    pub like: Option<(&'static str, f64)>,
+    /// Further targets: at most so many times the CPU per event of an earlier row.
+    pub like: Vec<(&'static str, f64)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, ValueEnum)]
@@ -146,7 +146,7 @@ pub fn row(name: &str) -> Row {
         peers: None,
         limit: Some(Limit::SyncedCopy),
         target: Target::Usual,
-        like: None,
+        like: Vec::new(),
     }
 }
 
@@ -222,8 +222,9 @@ impl Row {
         Row { target, limit: self.limit.filter(|_| has_limit), ..self }
     }
 
-    pub fn like(self, row: &'static str, cpu: f64) -> Row {
-        Row { like: Some((row, cpu)), ..self }
+    pub fn like(mut self, row: &'static str, cpu: f64) -> Row {
+        self.like.push((row, cpu));
+        self
     }
 
     pub fn tenfold(self, of: &'static str) -> Row {

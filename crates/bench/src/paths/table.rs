@@ -57,7 +57,7 @@ fn two_tiers(name: &str) -> Row {
     row(name).collectors(1, DEFLATE).keys(FILE)
 }
 
-/// What examples/collector.conf and examples/aggregator.conf say.
+/// The flow of examples/collector.conf and examples/aggregator.conf, dated by the aggregator's clock.
 fn main_job(name: &str) -> Row {
     let collector = "r1.fileHeader = true; r1.batchSize = 100; c1.transactionCapacity = 5000; k1.batch-size = 500";
     let aggregator = "r1.threads = 10; c1.transactionCapacity = 10000; k1.hdfs.rollInterval = 3600";
@@ -132,7 +132,9 @@ fn interceptors() -> Vec<Row> {
         intercepted("timestamp", ""),
         intercepted("host", ""),
         intercepted("static", ""),
-        row("uuid").keys("i1.type = org.apache.flume.sink.solr.morphline.UUIDInterceptor$Builder").or_for_flume(row("")),
+        row("uuid")
+            .keys("i1.type = org.apache.flume.sink.solr.morphline.UUIDInterceptor$Builder")
+            .or_for_flume(row("")),
         with_headers(intercepted("remove_header", "i1.matching = [a-e]")),
         intercepted("regex_filter", r#"i1.regex = "(POST|PUT|DELETE)\\s; i1.excludeEvents = true"#)
             .expect(expect::gets),
@@ -296,7 +298,9 @@ fn scale() -> Vec<Row> {
     };
     vec![
         files(1000),
-        files(10_000).tenfold("files-1000"),
+        // Ten times the files may mean ten times the lines, or the same lines spread thinner.
+        row("files-1000-short").streams(1000).most(64).no_flume().target(Target::None),
+        files(10_000).tenfold("files-1000-short").tenfold("files-1000"),
         senders(50),
         senders(500).tenfold("senders-50"),
         buckets(1),

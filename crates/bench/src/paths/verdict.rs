@@ -64,11 +64,11 @@ pub fn judge(row: &Row, result: &RowResult, earlier: &[RowResult]) -> Vec<Findin
         ],
         Target::Delay => vec![ours.delay_ms.map(|delay| at_most(delay, " ms for 99% of lines", 200.0))],
     };
-    let like = row.like.and_then(|(name, most)| {
+    let like = row.like.iter().map(|&(name, most)| {
         let other = earlier.iter().find(|other| other.name == name)?.of(System::Flumen)?;
         Some(at_most(cpu / other.cpu_per_gigabyte(), &format!("× the CPU per event of {name}"), most))
     });
-    findings.into_iter().chain([like]).flatten().collect()
+    findings.into_iter().chain(like).flatten().collect()
 }
 
 fn at_least(value: f64, what: &str, target: f64) -> Finding {

@@ -65,9 +65,10 @@ impl Interceptor for Running {
         // Events repeat their names, and a look-up is far cheaper than a match.
         let mut verdicts = foldhash::HashMap::<String, bool>::default();
         let is_removed = |name: &str| {
-            verdicts.get(name).copied().unwrap_or_else(|| {
-                *verdicts.entry(name.into()).or_insert(self.names.contains(name) || matches(name))
-            })
+            verdicts
+                .get(name)
+                .copied()
+                .unwrap_or_else(|| *verdicts.entry(name.into()).or_insert(self.names.contains(name) || matches(name)))
         };
         batch.without_headers(is_removed).into()
     }
