@@ -117,7 +117,7 @@ impl Agent {
     async fn start_with(earlier: &[Plan], plan: &Plan, runs_sources: bool, options: Options) -> Result<Self> {
         let Options { env, state_dir, launch } = options;
         let (folder, ports) = (state_dir.clone(), Ports::over(env.net.clone()));
-        let env = Env { net: ports.clone(), ..env };
+        let env = Env { net: ports.clone(), budget: env.budget.with_memory(launch.memory_bytes), ..env };
         let lock =
             env.blocking(move |disk| disk.lock_folder(&folder)).await.doing(|| "the state folder (--state-dir)")?;
         let (id, live) = (counts::agent_id(&env, &state_dir).await, Live::default());

@@ -3,7 +3,7 @@
 use crate::avro::zlib::Inflater;
 use crate::invalid;
 use bytes::{Buf, BufMut};
-use flumen_core::budget::{Budget, LONGEST_STALL, Share};
+use flumen_core::budget::{Allowance, LONGEST_STALL, Share};
 use flumen_core::env::Stream;
 use flumen_core::limits::{KIB, MIB};
 use std::io;
@@ -23,12 +23,12 @@ type Socket = BufReader<ReadHalf<Box<dyn Stream>>>;
 pub struct Input {
     socket: Socket,
     zlib: Option<Inflater>,
-    budget: Budget,
+    allowance: Allowance,
     /// How long the peer may be silent when it owes bytes.
     pub patience: Duration,
 }
 
-/// A request or message, whole or in part, with the budget that it holds.
+/// A request or message, whole or in part, with its share of the allowance.
 #[derive(Default)]
 pub struct Frame {
     pub bytes: Vec<u8>,
@@ -38,9 +38,9 @@ pub struct Frame {
     is_slow: bool,
 }
 
-pub fn split(stream: Box<dyn Stream>, budget: Budget, patience: Duration) -> (Input, Output) {
+pub fn split(stream: Box<dyn Stream>, allowance: Allowance, patience: Duration) -> (Input, Output) {
     let (reader, writer) = tokio::io::split(stream);
-    (Input { socket: BufReader::with_capacity(SOCKET_BUFFER_BYTES, reader), zlib: None, budget, patience }, writer)
+    (Input { socket: BufReader::with_capacity(SOCKET_BUFFER_BYTES, reader), zlib: None, allowance, patience }, writer)
 }
 
 /// TLS holds back what it could not write at once, until it is flushed.
@@ -84,7 +84,7 @@ impl Input {
             // An unusually long frame must bring some bytes before it is believed.
             let is_doubted = frame.is_slow || (frame.bytes.is_empty() && count > STEP_BYTES);
             let step_end = end.min(frame.bytes.len() + if is_doubted { SMALL_STEP_BYTES } else { STEP_BYTES });
-            self.budget.cover(&mut frame.share, step_end).await;
+            self.allowance.cover(&mut frame.share, step_end).await?;
             if frame.bytes.capacity() < step_end {
                 let capacity = (2 * frame.bytes.capacity()).clamp(step_end, most_capacity);
                 frame.bytes.reserve_exact(capacity - frame.bytes.len());
@@ -106,7 +106,7 @@ impl Input {
     async fn wait(&mut self, frame: &mut Frame) -> io::Result<()> {
         let mut silence = Duration::ZERO;
         loop {
-            if self.budget.is_hogged(&frame.share, silence, frame.waited) {
+            if self.allowance.is_hogged(&frame.share, silence, frame.waited) {
                 return Err(io::Error::new(io::ErrorKind::TimedOut, "it sends too slowly while others wait"));
             }
             if self.zlib.as_ref().map_or(!self.socket.buffer().is_empty(), Inflater::has_bytes) {

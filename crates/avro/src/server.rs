@@ -4,7 +4,7 @@ use crate::hop::roster::Roster;
 use crate::input::{self, Input, Output};
 use crate::{HEAVY_BYTES, work};
 use async_trait::async_trait;
-use flumen_core::budget::Budget;
+use flumen_core::budget::Allowance;
 use flumen_core::component::{Acknowledge, Context, Intake, Receipt, Source, Stop};
 use flumen_core::env::{Stream, spawn};
 use flumen_core::stats::{self, Metric};
@@ -51,7 +51,7 @@ pub struct Server {
     pub intake: Arc<dyn Intake>,
     pub stop: Stop,
     pub roster: Roster,
-    budget: Budget,
+    allowance: Allowance,
     acknowledge: Acknowledge,
 }
 
@@ -61,7 +61,8 @@ impl<D: Dialect> Source for Listening<D> {
         let Self { ports, context, acknowledge, dialect } = *self;
         let roster = Roster::default();
         let _keeper = spawn(roster.clone().keep(context.clone(), stop.clone()));
-        let server = Server { context, intake, stop: stop.clone(), roster, budget: Budget::default(), acknowledge };
+        let allowance = Allowance::of_source(&context);
+        let server = Server { context, intake, stop: stop.clone(), roster, allowance, acknowledge };
         let shared = Arc::new((server, dialect));
         let serve = move |connection| {
             let shared = shared.clone();
@@ -82,7 +83,7 @@ pub struct Offered {
 impl Server {
     async fn serve(&self, dialect: &impl Dialect, Connection { stream, peer, .. }: Connection) -> io::Result<()> {
         let Some(stream) = self.until_stop(dialect.open(self, stream)).await? else { return Ok(()) };
-        let (mut input, mut output) = input::split(stream, self.budget.clone(), PATIENCE);
+        let (mut input, mut output) = input::split(stream, self.allowance.clone(), PATIENCE);
         flumen_tls::report(&self.context.stats, peer, dialect.converse(self, &mut input, &mut output, peer).await);
         // Closing a socket with unread bytes resets it, and the peer may then never see the last replies.
         let _ = timeout(GRACE, async { output.shutdown().await.and(input.discard().await) }).await;
@@ -106,7 +107,8 @@ impl Server {
             false => (stats::APPEND_RECEIVED, stats::APPEND_ACCEPTED),
         };
         self.context.stats.add(received, 1);
-        let input::Frame { bytes, share: _until_put, .. } = request;
+        let input::Frame { bytes, mut share, .. } = request;
+        share.end_reading();
         let batch = work(&self.context.env, bytes.len() > HEAVY_BYTES, move || decode(bytes)).await?;
         Ok(Offered { receipt: self.intake.offer_in_time(batch, self.acknowledge, &self.stop).await, accepted })
     }

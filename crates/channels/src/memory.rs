@@ -28,7 +28,7 @@ settings! {
         /// How long a Java sender waits for room before it is told to try again, and a source for an optional channel.
         keep_alive: Lenient<Seconds> = "keep-alive" or "3",
         /// Senders also wait while the waiting events take this much memory, headers included. The most that is used,
-        /// and what 0 means, is a quarter of the agent's memory limit.
+        /// and what 0 means, is its even share of a quarter of the agent's memory limit.
         byte_capacity: Lenient<u64> = "byteCapacity" or "0",
         /// The bytes of dead letters and postponed events that each sink may store before the flow waits.
         dead_letter_capacity: NonZeroU64 = "deadLetterCapacity" or "1073741824",
@@ -121,11 +121,11 @@ impl Memory {
 impl Channel for Memory {
     fn adjust(&self, settings: &dyn ChannelSettings) {
         let settings: &MemoryChannel = (settings as &dyn Any).downcast_ref().expect("settings of its own type");
-        let most_bytes = self.queue.env.machine.memory_bytes() / 4;
+        let most_bytes = self.queue.env.budget.channel_bytes() as u64;
         let bytes = NonZeroU64::new(settings.byte_capacity.0).map_or(most_bytes, |set| set.get().min(most_bytes));
         self.byte_capacity.store(bytes, Ordering::Relaxed);
         self.queue.stats.set(stats::CHANNEL_BYTE_CAPACITY, bytes);
-        self.queue.quietly(|state| state.most_held.bytes = bytes.min(most_bytes / 2));
+        self.queue.quietly(|state| state.most_held.bytes = bytes.min(most_bytes / 4));
         self.queue.resize(settings.capacity.0.get());
     }
 

@@ -1,12 +1,35 @@
 //! Every fixed limit on input, and the sizes that components must agree on.
 
+use std::io::{self, Read};
+use std::path::Path;
+
 pub const KIB: usize = 1 << 10;
 pub const MIB: usize = 1 << 20;
 
 /// What a source aims for when it has a backlog. Small enough to stay in a core's cache from read to write.
 pub const BATCH_TARGET_BYTES: usize = 512 * KIB;
-/// The memory that the batches lent to one sink may hold before it must finish some.
+/// The memory that the batches lent to one sink may hold before it must finish some, on a roomy machine.
 pub const SINK_WINDOW_BYTES: usize = 16 * MIB;
+
+/// A size as messages give it, rounded down: "64 MiB".
+pub fn in_units(bytes: usize) -> String {
+    match bytes {
+        ..KIB => format!("{bytes} bytes"),
+        KIB..MIB => format!("{} KiB", bytes / KIB),
+        MIB.. => format!("{} MiB", bytes / MIB),
+    }
+}
+
+/// Reads a short file that a setting names. By mistake it may be a log, or a device that never ends. Blocks.
+pub fn read_named_file(path: &Path) -> io::Result<Vec<u8>> {
+    let (file, mut bytes) = (std::fs::File::open(path)?, Vec::new());
+    // Growing would leave copies of a secret behind.
+    bytes.reserve(MAX_NAMED_FILE_BYTES.min(file.metadata()?.len() as usize) + 1);
+    match file.take(MAX_NAMED_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)? {
+        ..=MAX_NAMED_FILE_BYTES => Ok(bytes),
+        _ => Err(io::Error::other(format!("it is longer than {}", in_units(MAX_NAMED_FILE_BYTES)))),
+    }
+}
 
 /// Declares limits, each of which must have its row in docs/limits.md.
 macro_rules! limits {
@@ -43,6 +66,8 @@ limits! {
     MAX_AVRO_PROTOCOL_TYPES: usize = 200;
     /// Twice what Active Directory allows a ticket.
     MAX_SASL_TOKEN_BYTES: usize = 128 * KIB;
+    /// Of a request to the http source, which are not those of its events.
+    MAX_HTTP_HEADERS: usize = 100;
     MAX_MONITORING_CONNECTIONS: usize = 64;
     MAX_MONITORING_HEAD_BYTES: usize = 16 * KIB;
 
@@ -70,6 +95,8 @@ limits! {
     MAX_FILTER_OUTPUT_BYTES: usize = MIB;
     /// Ends a circle of includes, or of `${variables}`. Hadoop has the same limit for the latter.
     MAX_HADOOP_XML_DEPTH: usize = 20;
+    /// A password, a token, a login file or Hadoop's XML.
+    MAX_NAMED_FILE_BYTES: usize = 16 * MIB;
     MAX_SCHEMA_BYTES: usize = MIB;
     /// Of a type, with its namespace, which each reference to the type repeats.
     MAX_AVRO_NAME_BYTES: usize = KIB;

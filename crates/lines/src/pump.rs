@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep_until};
 pub const BLOCK_BYTES: usize = 256 * KIB;
 /// Below this, handing a block on costs more than the work on it.
 pub const SMALL_BYTES: usize = 32 * KIB;
-/// The blocks that all connections of a source may hold while its channels are full.
+/// The blocks that all connections of a source may hold while its channels are full, on a roomy machine.
 const TURNS: usize = 32;
 /// For each feed. So many batches can share one sync of a file channel.
 const OPEN_RECEIPTS: usize = 16;
@@ -87,7 +87,11 @@ impl Pump {
 
     /// Waits until the source may hold one more block.
     pub async fn turn(&self) -> OwnedSemaphorePermit {
-        self.turns.clone().acquire_owned().await.expect("the turns are never closed")
+        self.turns
+            .clone()
+            .acquire_many_owned(self.env.budget.divisor().min(TURNS) as u32)
+            .await
+            .expect("the turns are never closed")
     }
 
     pub async fn work<T: Send + 'static>(&self, is_heavy: bool, work: impl FnOnce() -> T + Send + 'static) -> T {

@@ -3,6 +3,7 @@
 use crate::pump::{BLOCK_BYTES, Block, Feed, Pace, Pump};
 use async_trait::async_trait;
 use flumen_core::batch::Span;
+use flumen_core::budget::Budget;
 use flumen_core::component::{Context, Intake, Source, Stop};
 use flumen_core::env::{DatagramSocket, Datagrams, spawn};
 use flumen_core::limits::MIB;
@@ -58,7 +59,13 @@ impl<U: Unpack> Source for UdpSource<U> {
     async fn run(self: Box<Self>, intake: Arc<dyn Intake>, stop: Stop) -> Result<()> {
         let (Self { socket, unpack, context }, (sender, blocks)) = (*self, mpsc::channel(1));
         let pump = Pump::new(&context, intake);
-        let receiver = Receiver { socket, stats: context.stats, queue: VecDeque::new(), kernel_dropped: 0 };
+        let receiver = Receiver {
+            socket,
+            stats: context.stats,
+            budget: context.env.budget,
+            queue: VecDeque::new(),
+            kernel_dropped: 0,
+        };
         let receiving = spawn(receiver.run(sender, stop));
         pump.run(&mut Unpacker { blocks, unpack: Some(unpack), pump: &pump, next_at: None }, None).await;
         receiving.await.map_err(Error::retry)?.doing(|| "cannot receive datagrams")
@@ -90,6 +97,7 @@ impl<U: Unpack> Feed for Unpacker<'_, U> {
 struct Receiver {
     socket: Box<dyn DatagramSocket>,
     stats: Stats,
+    budget: Budget,
     queue: VecDeque<Datagrams>,
     kernel_dropped: u32,
 }
@@ -141,7 +149,7 @@ impl Receiver {
     }
 
     fn drop_surplus(&mut self) {
-        if self.queue.iter().map(weight).sum::<usize>() > QUEUE_BYTES {
+        if self.queue.iter().map(weight).sum::<usize>() > self.budget.scaled(QUEUE_BYTES) {
             let count = self.queue.pop_back().map_or(0, |block| block.spans.len() as u64);
             // As Flume counts what a channel refuses.
             self.stats.add(EVENT_RECEIVED, count);

@@ -86,7 +86,8 @@ impl ObjectStore for Bucket {
 
 impl Bucket {
     pub fn new(client: Client) -> Self {
-        let under_way = Semaphore::new(client.settings.part_bytes * client.settings.parts_at_once).into();
+        let parts = client.context.env.budget.scaled(client.settings.parts_at_once);
+        let under_way = Semaphore::new(client.settings.part_bytes * parts).into();
         Self { client: client.into(), under_way }
     }
 

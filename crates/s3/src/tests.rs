@@ -27,10 +27,6 @@ impl Machine for Clock {
         0
     }
 
-    fn memory_bytes(&self) -> u64 {
-        1 << 30
-    }
-
     async fn run_blocking(&self, work: Box<dyn FnOnce() + Send>) {
         work();
     }

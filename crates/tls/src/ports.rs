@@ -10,11 +10,15 @@ use flumen_core::{Doing, Result};
 use futures_util::future::select_all;
 use std::io;
 use std::net::SocketAddr;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::io::AsyncWriteExt;
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::JoinSet;
 
+/// These need no place in the budget, so that the senders of a stalled source cannot shut out those of another.
+const OWN_CONNECTIONS: usize = 8;
 const LINGER: Duration = Duration::from_secs(1);
 /// By `ipFilter`, or because too many are open.
 const CONNECTION_REFUSED: Metric = Metric("ConnectionRefusedCount");
@@ -91,9 +95,13 @@ impl Ports {
                     }
                     Ok((stream, peer)) => {
                         backoff.reset();
+                        let place = shared.0.place(&mut connections, stop).await;
                         stats.recovered();
                         let (shared, connection) = (shared.clone(), Connection { stream, peer, port: listeners[index].1 });
-                        connections.spawn(async move { shared.0.pass(connection, &shared.1, &shared.2).await });
+                        connections.spawn(async move {
+                            shared.0.pass(connection, &shared.1, &shared.2).await;
+                            drop(place);
+                        });
                     }
                     // With no descriptor left, the listener stays ready and would spin.
                     Err(error) => {
@@ -111,6 +119,21 @@ impl Ports {
 }
 
 impl Gate {
+    /// Waits until the agent can afford one more connection. Later ones wait in the kernel meanwhile.
+    async fn place(&self, connections: &mut JoinSet<()>, stop: &Stop) -> Option<OwnedSemaphorePermit> {
+        let Context { env, stats, .. } = &self.context;
+        let mut place = pin!(env.budget.connection(|why| stats.failing(why)));
+        while connections.len() >= OWN_CONNECTIONS {
+            tokio::select! {
+                biased;
+                place = &mut place => return Some(place),
+                () = stop.cancelled() => break,
+                Some(ended) = connections.join_next() => stats.add(GENERIC_PROCESSING_FAIL, ended.is_err().into()),
+            }
+        }
+        None
+    }
+
     async fn pass<Served>(&self, connection: Connection, stop: &Stop, serve: &impl Fn(Connection) -> Served)
     where
         Served: Future<Output = io::Result<()>>,

@@ -74,7 +74,7 @@ impl Ready {
             };
             let sink = if sink.is_some() { sink } else { start_until(&*settings, &context, &lender, give_up).await };
             let Some(sink) = sink else { return };
-            Runner::new(sink, lender, store, standing, its_phase, control).run().await;
+            Runner::new(sink, lender, store, standing, its_phase, control, context.env.budget.clone()).run().await;
         });
         Drainer { post, stats, phase, lease, bytes_to_replay, task }
     }

@@ -70,16 +70,16 @@ type Part = (mpsc::Receiver<Shares>, Task);
 
 impl Pipeline {
     pub fn new(outlet: Arc<Outlet>) -> Self {
-        let (cores, memory) = (outlet.env.machine.cores(), outlet.env.machine.memory_bytes() as usize);
+        let (cores, budget) = (outlet.env.machine.cores(), &outlet.env.budget);
         // One more than the cores, since the oldest may only be waiting for room. Each may unpack to the limit.
-        let places = (cores + 1).min(memory / (2 * MAX_BATCH_BYTES)).clamp(2, MOST_BATCHES);
+        let places = budget.scaled(cores + 1).min(budget.memory_bytes() / (2 * MAX_BATCH_BYTES)).clamp(2, MOST_BATCHES);
         let ((jobs, due), open) = (mpsc::unbounded_channel(), Arc::<Mutex<Open>>::default());
         Self {
             _putter: spawn(put_in_order(outlet.clone(), due, open.clone())),
             line: FairLine::default(),
             places: Arc::new(Semaphore::new(places)),
             all_places: places as u32,
-            parts_ahead: cores.min(MOST_PARTS_AHEAD),
+            parts_ahead: budget.scaled(cores.min(MOST_PARTS_AHEAD)),
             outlet,
             jobs,
             open,

@@ -18,6 +18,7 @@ use crate::source::{self, Feed, Inlet};
 use crate::{Agent, Reload};
 use flumen_core::component::{Source, Stop};
 use flumen_core::plan::{Plan, PlannedSource};
+use flumen_core::settings::Severity;
 use flumen_core::stats::{Role, Stats};
 use flumen_core::{Doing, Result};
 use futures_util::future::join_all;
@@ -50,11 +51,15 @@ impl Agent {
 
     pub(crate) async fn apply(&mut self, earlier: &[Plan], plan: &Plan) -> Result<()> {
         let (channels_before, sink_stats) = (self.channels.len(), self.sink_stats());
+        self.site.env.budget.divide(plan);
         let result = self.try_to_apply(earlier, plan, &sink_stats).await;
         if result.is_err() {
+            self.site.env.budget.divide(&self.plan);
             self.channels.truncate(channels_before);
             self.resume_sinks(posts(&self.plan, &self.channel_ids, &self.channels), &sink_stats);
             self.resume_sources();
+        } else if let Some((severity, remark)) = self.site.env.budget.remark() {
+            log::log!(if severity == Severity::Note { log::Level::Info } else { log::Level::Warn }, "{remark}");
         }
         self.site.ports.keep_for(&self.plan);
         self.publish();

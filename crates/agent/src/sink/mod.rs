@@ -11,6 +11,7 @@ use crate::catch_panic;
 use crate::control::Control;
 use crate::dead_letters::{Replay, Store};
 use crate::shutdown::Phase;
+use flumen_core::budget::Budget;
 use flumen_core::component::{Delivery, Lender, Loan, Pace, SetAside, Sink};
 use flumen_core::counts::Outcome;
 use flumen_core::limits::SINK_WINDOW_BYTES;
@@ -39,6 +40,7 @@ pub struct Runner {
     standing: Standing,
     phase: Watch<Phase>,
     stats: Stats,
+    budget: Budget,
     control: Control,
     backoff: Backoff,
     pace: Pace,
@@ -61,6 +63,7 @@ impl Runner {
         standing: Standing,
         phase: Watch<Phase>,
         control: Control,
+        budget: Budget,
     ) -> Self {
         Self {
             backoff: Backoff::up_to(standing.longest_rest),
@@ -78,6 +81,7 @@ impl Runner {
             standing,
             phase,
             stats: control.stats.clone(),
+            budget,
             control,
         }
     }
@@ -112,9 +116,11 @@ impl Runner {
             if is_held && (phase != Phase::Running || self.stats.fault().is_some()) {
                 self.written.want_soon(now);
             }
-            let is_overheld = is_held && self.written.bytes >= SINK_WINDOW_BYTES && !self.lender.hold(&[]);
+            let usual = self.budget.scaled(SINK_WINDOW_BYTES);
+            let is_overheld = is_held && self.written.bytes >= usual && !self.lender.hold(&[]);
             let store_has_room = self.store.has_room();
             let window = if self.pace == Pace::Hop { HOP_WINDOW_BYTES } else { self.sink.window_bytes() };
+            let window = if window > SINK_WINDOW_BYTES { window } else { self.budget.scaled(window) };
             let due = self.written.due(phase, self.last_checkpoint, window, is_overheld || !store_has_room, now);
             let due = due.filter(|_| self.under_way.is_empty());
             let checkpoint_at = due.map(|due| due.at);
@@ -128,7 +134,7 @@ impl Runner {
             let has_window = if is_held { !is_overheld } else { self.written.bytes + self.bytes_under_way < window };
             let may_take = has_window && store_has_room;
             let may_replay = has_window && matches!(phase, Phase::Running | Phase::Emptying);
-            let (fresh, at_once) = (self.standing.may_take_fresh(), window.max(SINK_WINDOW_BYTES) / WRITES_IN_WINDOW);
+            let (fresh, at_once) = (self.standing.may_take_fresh(), window.max(usual) / WRITES_IN_WINDOW);
             tokio::select! {
                 biased;
                 Some(ended) = self.under_way.join_next() => self.settle(ended.expect("a checkpoint catches its panics"))?,

@@ -90,7 +90,7 @@ async fn take(
     input.end_zlib().await?;
     let (mut number, mut presence) = (0, None);
     loop {
-        let (stamp, packed, _until_put) = match Message::read(input, MAX_BODY_BYTES, &server.context.env).await? {
+        let (stamp, packed, mut until_put) = match Message::read(input, MAX_BODY_BYTES, &server.context.env).await? {
             Message::Batch(stamp, packed, share) => (stamp, packed, share),
             Message::Control(Control::Report(report)) => {
                 sender.reported(report);
@@ -106,11 +106,13 @@ async fn take(
             }
             _ => continue,
         };
+        until_put.end_reading();
         if number >= credit.load(Ordering::Relaxed) {
             return Err(invalid("a batch came without credit"));
         }
-        server.context.stats.add(APPEND_BATCH_RECEIVED, 1);
         let offer = Offer { events: Events::Packed(packed), stamp: Some(stamp), awaited: true };
+        server.context.env.budget.admit_request(offer.events.plain_bytes())?;
+        server.context.stats.add(APPEND_BATCH_RECEIVED, 1);
         sender.sent(offer.events.len());
         // This fails only along with `acknowledge`, which has the cause.
         let _ = receipts.send((number, server.intake.offer(offer).await));

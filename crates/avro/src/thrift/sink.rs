@@ -6,7 +6,7 @@ use crate::input::{self, Input, Output};
 use crate::sender::{self, Address, Choice, CommonKeys, Dialer, Link, Peer, Sender, Slice};
 use crate::{Answer, HEAVY_BYTES, hinting, work};
 use async_trait::async_trait;
-use flumen_core::budget::Budget;
+use flumen_core::budget::Allowance;
 use flumen_core::component::{Context, Describe, Notebook, Sink, SinkPromise, SinkSettings, Trial};
 use flumen_core::limits::{MAX_RPC_REPLY_BYTES, MAX_THRIFT_SINK_FRAME_BYTES};
 use flumen_core::settings::{Check, Section, Setting, Spec};
@@ -108,7 +108,7 @@ impl Dialer for Client {
         let env = context.env.clone();
         let stream = self.tls.connect(context, host, env.net.connect(host, *port).await?).await?;
         // Each call has a deadline as a whole.
-        let (mut input, mut output) = input::split(stream, Budget::default(), Duration::MAX);
+        let (mut input, mut output) = input::split(stream, Allowance::default(), Duration::MAX);
         if let Some(login) = &self.login {
             sasl::log_in(&env, login, host, &mut input, &mut output).await.map_err(ClientTls::explain)?;
         }

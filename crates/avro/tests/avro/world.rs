@@ -208,10 +208,6 @@ impl Machine for OneThread {
         0
     }
 
-    fn memory_bytes(&self) -> u64 {
-        1 << 30
-    }
-
     async fn run_blocking(&self, work: Box<dyn FnOnce() + Send>) {
         // So that work begun later may end sooner.
         tokio::task::yield_now().await;

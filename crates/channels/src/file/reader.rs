@@ -17,7 +17,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-const READ_AHEAD_BYTES: u64 = 2 * MIB as u64;
+const READ_AHEAD_BYTES: usize = 2 * MIB;
 pub const BYTES_AT_ONCE: usize = MIB;
 /// In the channel's home folder.
 pub const DAMAGED_FOLDER: &str = "damaged";
@@ -86,7 +86,7 @@ impl Reader {
             log.queue
                 .wait_until(|queue| {
                     queue.is_lending
-                        && queue.ready_bytes < READ_AHEAD_BYTES
+                        && queue.ready_bytes < log.queue.env.budget.scaled(READ_AHEAD_BYTES) as u64
                         && self.next_record < log.state.lock().end.records
                 })
                 .await;

@@ -41,12 +41,6 @@ pub struct LogState {
     pub is_stuck: bool,
 }
 
-impl LogState {
-    pub fn can_write(&self) -> bool {
-        self.bytes < UNSYNCED_BYTES && !self.is_stuck
-    }
-}
-
 pub struct Unsynced {
     pub sender: Option<Stamp>,
     pub events: Events,
@@ -57,7 +51,12 @@ pub struct Unsynced {
 impl Log {
     pub fn admits(&self, queue: &State) -> bool {
         let below_capacity = queue.unread_events + queue.ready_events < queue.capacity;
-        queue.closed || (below_capacity && queue.left_by_flume.is_none() && self.state.lock().can_write())
+        queue.closed || (below_capacity && queue.left_by_flume.is_none() && self.can_write())
+    }
+
+    pub fn can_write(&self) -> bool {
+        let state = self.state.lock();
+        state.bytes < self.queue.env.budget.scaled(UNSYNCED_BYTES) && !state.is_stuck
     }
 
     /// What must stay free. A takeover goes further, since Flume stops at that mark and its files go only afterwards.

@@ -53,6 +53,8 @@ pub struct Launch {
     pub plugin_dirs: Vec<PathBuf>,
     /// The options for a JVM in `JAVA_OPTS`, `FLUME_JAVA_OPTS` and on the command line, except `-D`.
     pub jvm_options: Vec<String>,
+    /// What [`crate::budget::MEMORY_PROPERTY`] says.
+    pub memory_bytes: Option<usize>,
 }
 
 impl Launch {

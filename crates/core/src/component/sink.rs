@@ -60,7 +60,8 @@ pub trait Sink: Send {
     }
 
     /// The memory that batches may hold until a checkpoint covers them. A sink whose writes and checkpoints cost
-    /// much whatever their size asks for more, and so gets fewer of them.
+    /// much whatever their size asks for more, and so gets fewer of them. Under a tight budget, the agent lowers
+    /// the usual figure.
     fn window_bytes(&self) -> usize {
         SINK_WINDOW_BYTES
     }

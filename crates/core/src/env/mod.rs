@@ -11,6 +11,7 @@ mod real;
 pub use disk::{Disk, Entry, File, FileKind, Lock, Metadata, Open, Watcher};
 pub use net::{DatagramSocket, Datagrams, Listener, Net, SocketFacts, Stream};
 
+use crate::budget::Budget;
 use crate::id::Run;
 use async_trait::async_trait;
 use futures_util::FutureExt;
@@ -23,6 +24,7 @@ pub struct Env {
     pub disk: Arc<dyn Disk>,
     pub net: Arc<dyn Net>,
     pub machine: Arc<dyn Machine>,
+    pub budget: Budget,
 }
 
 #[async_trait]
@@ -33,8 +35,10 @@ pub trait Machine: Send + Sync {
     fn host_name(&self) -> String {
         host_name()
     }
-    /// The memory that the process may use: its cgroup's limit, or all there is.
-    fn memory_bytes(&self) -> u64;
+    /// The memory that the process holds, and that the kernel cannot take back. It costs system calls.
+    fn resident_bytes(&self) -> usize {
+        0
+    }
     /// How many pieces of heavy work are worth running at once.
     fn cores(&self) -> usize {
         2
@@ -60,7 +64,12 @@ pub fn spawn<T: Send + 'static>(future: impl Future<Output = T> + Send + 'static
 impl Env {
     /// The machine that the process runs on.
     pub fn real() -> Self {
-        Self { disk: Arc::new(real::RealDisk), net: Arc::new(real::RealNet), machine: Arc::new(real::RealMachine) }
+        Self {
+            disk: Arc::new(real::RealDisk),
+            net: Arc::new(real::RealNet),
+            machine: Arc::new(real::RealMachine),
+            budget: Budget::of_process(*real::MEMORY_BYTES),
+        }
     }
 
     pub fn now_ms(&self) -> i64 {

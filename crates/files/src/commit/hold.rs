@@ -47,7 +47,7 @@ impl FileSink {
 
     /// Closes them if one is as long as it may be, or if their unsent parts together take too much memory.
     pub(super) fn limit_held_files(&mut self) {
-        let most_kept = (self.memory_bytes / 8).min(512 * MIB);
+        let most_kept = self.files.env.budget.open_file_bytes().min(512 * MIB);
         let files = self.buckets.values().filter(|bucket| bucket.is_holding()).flat_map(|bucket| &bucket.file);
         let (kept, longest) =
             files.fold((0, 0), |(kept, longest), file| (kept + file.kept_bytes(), file.length().max(longest)));

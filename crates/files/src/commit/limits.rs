@@ -19,7 +19,7 @@ impl FileSink {
     pub(super) fn window_for_busy_files(&self) -> usize {
         let is_busy = |bucket: &&Bucket| bucket.last_used > self.checkpointed_at[0] && !bucket.is_holding();
         let wanted = self.buckets.values().filter(is_busy).count() * WINDOW_BYTES_PER_FILE;
-        wanted.min(self.memory_bytes / 16).clamp(SINK_WINDOW_BYTES, WIDEST_WINDOW_BYTES)
+        wanted.min(self.files.env.budget.open_file_bytes() / 2).clamp(SINK_WINDOW_BYTES, WIDEST_WINDOW_BYTES)
     }
 
     /// How many files have a block that is being filled, and the memory of those blocks.
@@ -31,13 +31,18 @@ impl FileSink {
     /// Ends the longer blocks early if all together take too much. At least half the allowance is free afterwards.
     pub(super) async fn limit_memory(&mut self) -> Result<()> {
         let (count, bytes) = self.held();
-        if bytes <= MOST_HELD_BYTES {
+        let most = self.files.env.budget.scaled(MOST_HELD_BYTES);
+        if bytes <= most {
             return Ok(());
         }
         let open = self.buckets.values_mut().filter_map(|bucket| bucket.file.as_mut());
-        let longer = open.filter(|file| file.held_bytes() > MOST_HELD_BYTES / 2 / count);
+        let longer = open.filter(|file| file.held_bytes() > most / 2 / count);
         let flushes: Vec<_> = longer.map(|file| self.files.flush(file)).collect();
         join_all(flushes).await.into_iter().collect()
+    }
+
+    pub(super) fn most_open_files(&self) -> usize {
+        self.max_open_files.min(self.files.env.budget.sink_files())
     }
 
     /// Ends the buckets that were used longest ago.

@@ -73,8 +73,6 @@ pub struct FileSink {
     schemas: Option<Schemas>,
     rolling: Rolling,
     max_open_files: usize,
-    /// The process's limit, which takes system calls to find.
-    memory_bytes: usize,
     files: Files,
     uploads: Arc<Uploads>,
     buckets: BTreeMap<BucketKey, Bucket>,
@@ -123,7 +121,6 @@ impl FileSink {
             schemas,
             rolling,
             max_open_files,
-            memory_bytes: context.env.machine.memory_bytes() as usize,
             files,
             uploads,
             buckets,
@@ -149,7 +146,7 @@ impl FileSink {
     async fn write_shares(&mut self, shares: Vec<Share>, has_sibling: bool) -> Result<Vec<(Share, Error)>> {
         let mut work: Vec<_> =
             shares.into_iter().map(|share| (self.buckets.remove(&share.bucket()).unwrap_or_default(), share)).collect();
-        self.keep_at_most(self.max_open_files - work.len());
+        self.keep_at_most(self.most_open_files().saturating_sub(work.len()));
 
         let (files, rolling, isolates) = (&self.files, &self.rolling, self.router.folder_depends_on_event());
         let writes = work.iter_mut().map(|(bucket, share)| async move {
@@ -232,7 +229,7 @@ impl Sink for FileSink {
         self.end_due_buckets();
         let mut stopped = Vec::new();
         while !shares.is_empty() {
-            let some = shares.drain(..shares.len().min(AT_ONCE).min(self.max_open_files)).collect();
+            let some = shares.drain(..shares.len().min(AT_ONCE).min(self.most_open_files())).collect();
             stopped.extend(self.write_shares(some, aside.has_sibling).await?);
         }
         self.limit_memory().await?;

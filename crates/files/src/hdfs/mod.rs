@@ -15,7 +15,6 @@ use flumen_core::{Error, Result, settings};
 use flumen_formats::{WriteFormat, avro};
 use flumen_kerberos::{Keytab, Principal};
 use format::{CodecChoice, FileType};
-use rustix::process::{Resource, getrlimit};
 use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::time::Duration;
@@ -44,7 +43,7 @@ settings! {
         roll_count: i64 = "hdfs.rollCount" or "10",
         /// Close a file this many seconds after its latest event. 0 is never.
         idle_timeout: Seconds = "hdfs.idleTimeout" or "0",
-        /// Beyond this many, the file that was written longest ago is closed. At most half the limit on descriptors.
+        /// Beyond this many, the file that was written longest ago is closed. All sinks share a quarter of the limit on open files.
         max_open_files: NonZeroU64 = "hdfs.maxOpenFiles" or "5000",
         /// Only compared with the channel's `transactionCapacity`: a write takes whatever is there.
         batch_size: NonZeroU64 = "hdfs.batchSize" or "100",
@@ -122,7 +121,6 @@ impl HdfsSink {
         let marks = in_use.prefix.len() + in_use.suffix.len();
         let calendar = self.calendar(launch);
         let limit = |value: i64| NonZeroU64::new(value.max(0) as u64);
-        let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
         Ok(Layout {
             router: Router {
                 template: self.folder()?.then(&format!("/{}.", self.file_prefix))?,
@@ -143,7 +141,7 @@ impl HdfsSink {
                 idle: self.idle_timeout.unless_zero(),
                 expects_late_events: !self.use_local_time,
             },
-            max_open_files: self.max_open_files.get().min(descriptors.div_ceil(2)) as usize,
+            max_open_files: self.max_open_files.get() as usize,
             marking: self.marking(),
         })
     }

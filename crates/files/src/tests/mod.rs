@@ -18,6 +18,7 @@ use crate::{FileRoll, HdfsSink};
 use async_trait::async_trait;
 use faulty_store::{Call, FaultyStore};
 use flumen_core::batch::EventHeaders;
+use flumen_core::budget::Budget;
 use flumen_core::component::{Context, Delivery, Note, NoteChange, Notebook, SetAside, Sink};
 use flumen_core::env::Machine;
 use flumen_core::settings::{Section, Settings};
@@ -61,7 +62,7 @@ impl Rig {
     async fn new(keys: &str) -> Self {
         let machine = Arc::new(PausedMachine(Instant::now(), fastrand::Rng::with_seed(1).into()));
         let context = Context {
-            env: Env { machine, ..Env::real() },
+            env: Env { machine, budget: Budget::new(1 << 30, 65_536), ..Env::real() },
             stats: Stats::new(Role::Sink, "k1"),
             state_dir: Default::default(),
             launch: Default::default(),
@@ -197,10 +198,6 @@ impl Machine for PausedMachine {
 
     fn random(&self) -> u64 {
         self.1.lock().u64(..)
-    }
-
-    fn memory_bytes(&self) -> u64 {
-        1 << 30
     }
 
     async fn run_blocking(&self, work: Box<dyn FnOnce() + Send>) {

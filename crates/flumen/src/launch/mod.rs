@@ -97,6 +97,7 @@ impl Args {
             conf_dir,
             variables,
             flume_home,
+            memory_bytes: None,
             plugin_dirs,
         }
     }

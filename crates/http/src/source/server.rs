@@ -4,7 +4,7 @@ use super::HttpSource;
 use super::handler::Refusal;
 use async_trait::async_trait;
 use flumen_core::Result;
-use flumen_core::budget::{Budget, LONGEST_STALL, Share};
+use flumen_core::budget::{Allowance, LONGEST_STALL, Share};
 use flumen_core::component::{Context, Intake, Source, Stop, until};
 use flumen_core::limits::{KIB, MIB};
 use flumen_core::stats::{APPEND_BATCH_ACCEPTED, APPEND_BATCH_RECEIVED, CHANNEL_WRITE_FAIL, EVENT_READ_FAIL};
@@ -26,6 +26,8 @@ use std::time::Duration;
 use tokio::time::{Instant, timeout};
 
 const READ_BUFFER_BYTES: usize = 128 * KIB;
+/// Hyper's least. It also has room for what a head has besides its names and values.
+const LEAST_BUFFER_BYTES: usize = 8 * KIB;
 /// Above this, parsing is worth a change of threads.
 const HEAVY_BYTES: usize = 256 * KIB;
 /// How long a stopping source waits for a sender to read its last reply.
@@ -43,14 +45,15 @@ struct Server {
     settings: HttpSource,
     intake: Arc<dyn Intake>,
     stop: Stop,
-    budget: Budget,
+    allowance: Allowance,
 }
 
 #[async_trait]
 impl Source for Listening {
     async fn run(self: Box<Self>, intake: Arc<dyn Intake>, stop: Stop) -> Result<()> {
         let Self { ports, context, settings } = *self;
-        let server = Arc::new(Server { context, settings, intake, stop: stop.clone(), budget: Budget::default() });
+        let allowance = Allowance::of_source(&context);
+        let server = Arc::new(Server { context, settings, intake, stop: stop.clone(), allowance });
         ports.serve(&stop, move |connection| server.clone().serve(connection)).await;
         Ok(())
     }
@@ -66,10 +69,11 @@ impl Server {
             Ok::<_, Infallible>(response)
         });
         let head_bytes = self.settings.max_head_bytes.get() as usize;
+        let buffer_bytes = self.context.env.budget.scaled(READ_BUFFER_BYTES).max(head_bytes + LEAST_BUFFER_BYTES);
         let mut builder = http1::Builder::new();
         builder.timer(TokioTimer::new()).header_read_timeout(self.settings.idle_timeout.unless_zero());
         // Without `half_close`, a sender that shuts its side down after the request would cancel it.
-        builder.half_close(true).title_case_headers(true).max_buf_size(READ_BUFFER_BYTES.max(head_bytes));
+        builder.half_close(true).title_case_headers(true).max_buf_size(buffer_bytes);
         let result = {
             let mut connection = pin!(builder.serve_connection(TokioIo::new(&mut stream), service));
             let mut result = until(&self.stop, connection.as_mut()).await;
@@ -153,11 +157,13 @@ impl Server {
         if body.size_hint().lower() > limit as u64 {
             return Err(too_large());
         }
+        let unaffordable = |why: io::Error| Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, why);
+        self.context.env.budget.admit_request(body.size_hint().lower() as usize).map_err(unaffordable)?;
         let most = body.size_hint().exact().map_or(limit, |announced| announced as usize);
         let patience = self.settings.idle_timeout.unless_zero().unwrap_or(Duration::MAX);
         let (mut bytes, mut silence, mut waited) = (Vec::new(), Duration::ZERO, Duration::ZERO);
         while !body.is_end_stream() {
-            if silence >= patience || self.budget.is_hogged(share, silence, waited) {
+            if silence >= patience || self.allowance.is_hogged(share, silence, waited) {
                 return Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, "the body comes too slowly"));
             }
             let began = Instant::now();
@@ -174,12 +180,13 @@ impl Server {
             if len > limit {
                 return Err(too_large());
             }
-            self.budget.cover(share, len).await;
+            self.allowance.cover(share, len).await.map_err(unaffordable)?;
             if len > bytes.capacity() {
                 bytes.reserve_exact((4 * len).min(len + len.max(MIB)).min(most).max(len) - bytes.len());
             }
             bytes.extend_from_slice(&piece);
         }
+        share.end_reading();
         Ok(bytes)
     }
 }

@@ -4,6 +4,7 @@ use super::World;
 use super::disk::{SimDisk, Storage};
 use super::net::SimNet;
 use async_trait::async_trait;
+use flumen_core::budget::Budget;
 use flumen_core::env::{Disk, Env, Machine};
 use parking_lot::{Mutex, MutexGuard};
 use std::sync::Arc;
@@ -78,6 +79,7 @@ impl Host {
                 name: self.name().into(),
                 process: process.clone(),
             }),
+            budget: Budget::new(1 << 30, 65_536),
         };
         Boot { env, process }
     }
@@ -175,10 +177,6 @@ impl Machine for SimMachine {
 
     fn host_name(&self) -> String {
         self.name.clone()
-    }
-
-    fn memory_bytes(&self) -> u64 {
-        1 << 30
     }
 
     async fn run_blocking(&self, work: Box<dyn FnOnce() + Send>) {

@@ -41,7 +41,7 @@ impl Spool {
             return self.replay_round(disk);
         }
         let (mut round, mut gathered, mut total) = (Vec::new(), Gathered::default(), 0);
-        while total < ROUND_BYTES && self.has_more() {
+        while total < self.env.budget.scaled(ROUND_BYTES) && self.has_more() {
             let piece = self.next_piece(disk);
             let bytes = PIECE_BYTES + piece.as_ref().map_or(0, |(_, batch)| batch.held_bytes());
             total += bytes;
@@ -163,7 +163,7 @@ impl Spool {
 
     fn replay_round(&mut self, disk: &dyn Disk) -> Vec<(BatchId, Batch)> {
         let (mut round, mut total) = (Vec::new(), 0);
-        while let Some(&id) = self.replays.front().filter(|_| total < ROUND_BYTES) {
+        while let Some(&id) = self.replays.front().filter(|_| total < self.env.budget.scaled(ROUND_BYTES)) {
             let parts = self.journal.state().unconfirmed.get(&id).map(|sent| sent.parts.clone()).unwrap_or_default();
             match parts.iter().map(|part| self.replay(disk, part)).collect::<Result<Option<Vec<_>>, _>>() {
                 Ok(Some(batches)) => {

@@ -85,7 +85,7 @@ impl Store {
         let (mut replays, mut bytes) = (Vec::from_iter(self.work().await?), 0);
         while let Some(last) = replays.last().filter(|last| last.next_offset < self.files[&last.file].committed.len) {
             bytes += last.delivery.events.held_bytes();
-            if bytes >= SINK_WINDOW_BYTES || replays.len() >= MOST_LETTERS_AHEAD {
+            if bytes >= self.env.budget.scaled(SINK_WINDOW_BYTES) || replays.len() >= MOST_LETTERS_AHEAD {
                 break;
             }
             let (next, None) = self.read(&last.file, last.next_offset).await? else { break };

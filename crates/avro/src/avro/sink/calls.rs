@@ -10,7 +10,7 @@ use crate::sender::{Peer, Slice};
 use crate::{APPEND_BATCH, Answer, HEAVY_BYTES, hinting, invalid, stray_reply, work};
 use async_trait::async_trait;
 use flumen_core::Env;
-use flumen_core::budget::Budget;
+use flumen_core::budget::Allowance;
 use flumen_core::env::Stream;
 use flumen_core::limits::MAX_RPC_REPLY_BYTES;
 use flumen_formats::avro::binary::Reader;
@@ -30,7 +30,7 @@ pub struct Caller {
 impl Caller {
     pub fn new(stream: Box<dyn Stream>, zlib_level: Option<u32>, env: Env) -> Self {
         // Each call has a deadline as a whole.
-        let (mut input, output) = input::split(stream, Budget::default(), Duration::MAX);
+        let (mut input, output) = input::split(stream, Allowance::default(), Duration::MAX);
         if zlib_level.is_some() {
             input.begin_zlib();
         }

@@ -155,7 +155,7 @@ async fn copy(log: &Log, run: Run, mut backlog: Backlog) -> Result<BTreeMap<u32,
         let id = BatchId { run, number };
         if !events.is_empty() && !queue.ledger.state().has_seen(id) {
             // Capacity does not count: the sooner Flume's files are gone, the sooner a way back repeats nothing.
-            queue.wait_until(|state| state.closed || log.state.lock().can_write()).await;
+            queue.wait_until(|state| state.closed || log.can_write()).await;
             queue.stats.add(TAKEN_OVER, events.len() as u64);
             // The log is written in order, so the last receipt answers for all.
             last = log.put(

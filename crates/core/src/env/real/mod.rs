@@ -9,5 +9,5 @@ mod watcher;
 mod writers;
 
 pub use disk::RealDisk;
-pub use machine::RealMachine;
+pub use machine::{MEMORY_BYTES, RealMachine};
 pub use net::RealNet;
