@@ -80,10 +80,14 @@ impl Folder {
         Filter { suffix: &self.suffix, include: self.include.matcher(), ignore: self.ignore.matcher() }
     }
 
-    /// As in Flume, links to files are followed and links to folders are not.
-    pub fn list(&self, disk: &dyn Disk) -> io::Result<Listing> {
+    /// As in Flume, links to files are followed and links to folders are not. `enter` hears of each folder first.
+    pub fn list(&self, disk: &dyn Disk, mut enter: impl FnMut(&Path)) -> io::Result<Listing> {
+        let mut list = |folder: &Path| {
+            enter(folder);
+            disk.list(folder)
+        };
         let (mut listing, mut filter) = (Listing::default(), self.filter());
-        let mut folders = vec![(PathBuf::new(), disk.list(&self.root)?)];
+        let mut folders = vec![(PathBuf::new(), list(&self.root)?)];
         while let Some((folder, entries)) = folders.pop() {
             listing.entries += entries.len() as u32;
             for entry in entries {
@@ -92,7 +96,7 @@ impl Folder {
                     let version = self.version(disk, &name());
                     version.map(|version| listing.files.extend(version.map(|it| (Name::new(name()), it))))
                 } else if entry.kind == FileKind::Folder && self.is_recursive && !filter.skips(&entry.name) {
-                    let inside = (self.path(&name()) != self.tracker_dir).then(|| disk.list(&self.path(&name())));
+                    let inside = (self.path(&name()) != self.tracker_dir).then(|| list(&self.path(&name())));
                     inside.transpose().map(|inside| folders.extend(inside.map(|it| (name(), it))))
                 } else {
                     Ok(())

@@ -41,6 +41,10 @@ pub trait Disk: Send + Sync {
     fn have_writers(&self, paths: &[PathBuf]) -> Vec<bool> {
         paths.iter().map(|path| self.has_writer(path).unwrap_or(false)).collect()
     }
+    /// Sees the writers that [`Self::has_writer`] may not look at, since they are another user's.
+    fn uploads(&self) -> io::Result<Option<Box<dyn Uploads>>> {
+        Ok(None)
+    }
     /// The one call that does not block. It needs the async runtime.
     fn watcher(&self) -> io::Result<Box<dyn Watcher>>;
 }
@@ -118,6 +122,14 @@ pub trait Watcher: Send {
     /// Waits for changes, and returns the paths that were written, created, renamed or removed.
     /// `None` if some were missed. Safe to cancel.
     async fn changes(&mut self) -> Option<Vec<PathBuf>>;
+}
+
+/// The files that a process of this host has created in a watched folder, and not yet closed.
+pub trait Uploads: Send {
+    fn watch(&mut self, folder: &Path) -> io::Result<()>;
+    fn catch_up(&mut self);
+    /// As of the last [`Self::catch_up`], which must have come after the file was found to have `len` bytes.
+    fn is_under_way(&self, path: &Path, len: u64) -> bool;
 }
 
 impl dyn File + '_ {

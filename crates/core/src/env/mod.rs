@@ -8,7 +8,7 @@ mod disk;
 mod net;
 mod real;
 
-pub use disk::{Disk, Entry, File, FileKind, Lock, Metadata, Open, Watcher};
+pub use disk::{Disk, Entry, File, FileKind, Lock, Metadata, Open, Uploads, Watcher};
 pub use net::{DatagramSocket, Datagrams, Listener, Net, SocketFacts, Stream};
 
 use crate::budget::Budget;

@@ -9,7 +9,7 @@ use crate::deserializer::Deserializer;
 use crate::folder::Folder;
 use crate::positions::{FileId, Positions, Version};
 use crate::settings::Spooldir;
-use flumen_core::env::{Disk, Lock};
+use flumen_core::env::{Disk, Lock, Uploads};
 use flumen_core::id::BatchId;
 use flumen_core::journal::Journal;
 use flumen_core::marks::ReadPast;
@@ -37,6 +37,7 @@ pub struct Spool {
     deserializer: Deserializer,
     env: Env,
     stats: Stats,
+    uploads: Option<Box<dyn Uploads>>,
     /// As of the last scan.
     seen: BTreeMap<Name, Seen>,
     /// Stable files, in the order of reading.
@@ -87,6 +88,7 @@ impl Spool {
             deserializer: Deserializer::new(settings, stats),
             env: env.clone(),
             stats: stats.clone(),
+            uploads: env.disk.uploads().inspect_err(|error| scan::warn_of_blindness(stats, error)).ok().flatten(),
             seen: BTreeMap::new(),
             queue: VecDeque::new(),
             cleared: 0,

@@ -8,6 +8,7 @@ use crate::{BYTES_VANISHED, FILES_SET_ASIDE, FILES_WAITING};
 use flumen_core::counts::Vanished;
 use flumen_core::env::Disk;
 use flumen_core::replay::ROUND_GAP;
+use flumen_core::stats::Stats;
 use flumen_taildir::Name;
 use std::collections::BTreeMap;
 use std::io;
@@ -26,7 +27,16 @@ impl Spool {
             begun.into_iter().filter_map(look).filter(|(_, now, it)| *now != Some(it.version)).collect();
 
         self.scan_at = self.now + self.settings.poll_delay.0.max(ROUND_GAP);
-        let listing = self.folder.list(disk);
+        let listing = self.folder.list(disk, |folder| {
+            match self.uploads.as_mut().map(|uploads| uploads.watch(folder)) {
+                Some(Err(error)) if error.kind() == io::ErrorKind::StorageFull => {
+                    warn_of_blindness(&self.stats, &error)
+                }
+                // The listing reports any other error.
+                _ => {}
+            }
+        });
+        self.uploads.iter_mut().for_each(|uploads| uploads.catch_up());
         self.is_paused = listing.is_err();
         let Listing { files, failures, entries } = match listing {
             Ok(listing) => listing,
@@ -107,8 +117,11 @@ impl Spool {
             let seen = seen.unwrap_or(Seen { version, ready_at, problem: None });
             let (ready_at, known) = (seen.ready_at, known.map(|(id, _)| id));
             self.seen.insert(name.clone(), seen);
+            let is_under_way =
+                self.uploads.as_ref().is_some_and(|it| it.is_under_way(&self.folder.path(&name), version.len));
             match self.folder.mark(disk, &name) {
                 Ok(None) if self.current.as_ref().is_some_and(|current| Some(current.id) == known) => {}
+                Ok(None) if is_under_way => unstable += 1,
                 Ok(None) if ready_at.is_some_and(|at| at <= self.now) => queue.push(Candidate { name, version, known }),
                 Ok(None) => unstable += usize::from(self.seen[&name].problem.is_none()),
                 Ok(Some(mark)) => self.pass_over_marked(Candidate { name, version, known }, mark),
@@ -142,4 +155,8 @@ impl Spool {
             );
         }
     }
+}
+
+pub(super) fn warn_of_blindness(stats: &Stats, error: &io::Error) {
+    log::warn!(target: stats.label(), "cannot see other users' writers: {error}; raise the limits in fs.inotify");
 }

@@ -1,6 +1,7 @@
+use super::uploads::RealUploads;
 use super::watcher::RealWatcher;
 use super::writers::Writers;
-use crate::env::{Disk, Entry, File, FileKind, Lock, Metadata, Open, Watcher};
+use crate::env::{Disk, Entry, File, FileKind, Lock, Metadata, Open, Uploads, Watcher};
 use rustix::fs::{CWD, FlockOperation, OFlags, RenameFlags, SeekFrom};
 use rustix::io::{Errno, retry_on_intr};
 use std::fs;
@@ -93,6 +94,10 @@ impl Disk for RealDisk {
     fn have_writers(&self, paths: &[PathBuf]) -> Vec<bool> {
         let writers = Writers::default();
         paths.iter().map(|path| writers.has(path).unwrap_or(false)).collect()
+    }
+
+    fn uploads(&self) -> io::Result<Option<Box<dyn Uploads>>> {
+        Ok(Some(Box::new(RealUploads::new()?)))
     }
 
     fn watcher(&self) -> io::Result<Box<dyn Watcher>> {

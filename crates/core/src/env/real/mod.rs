@@ -5,6 +5,7 @@ mod machine;
 mod net;
 mod outgoing;
 mod udp;
+mod uploads;
 mod watcher;
 mod writers;
 

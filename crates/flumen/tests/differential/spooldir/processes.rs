@@ -25,6 +25,24 @@ fn a_file_waits_while_it_is_open_for_writing_and_a_pipe_is_never_read() {
 }
 
 #[test]
+#[ignore = "slow: needs root"]
+fn a_file_waits_for_a_writer_whom_the_agent_may_not_look_at() {
+    let root = tempfile::tempdir().unwrap();
+    let (flows, folder) = (flows(root.path(), &[("r", "stableTime = 0")]), root.path().join("r"));
+    let _agent = flows.flumen().wrapper(["setpriv", "--bounding-set=-lease,-sys_ptrace"]).start();
+    put(folder.join("first"), 1, "first\n");
+    wait_until("the first file", || folder.join("first.COMPLETED").exists());
+    let mut writer = File::create(folder.join("open")).unwrap();
+    std::os::unix::fs::fchown(&writer, Some(65534), None).unwrap();
+    writer.write_all(b"half").unwrap();
+    put(folder.join("whole"), 1 << 32, "whole\n");
+    wait_until("the whole file", || folder.join("whole.COMPLETED").exists());
+    writer.write_all(b" and half\n").unwrap();
+    drop(writer);
+    assert_eq!(bodies(&flows.wait_for("r", 3)), ["first", "whole", "half and half"]);
+}
+
+#[test]
 fn avro_files_with_zstandard_that_a_sink_wrote_are_read() {
     let root = tempfile::tempdir().unwrap();
     let mut flows = flows(root.path(), &[("text", "stableTime = 0"), ("avro", "deserializer = AVRO; stableTime = 0")]);
