@@ -11,14 +11,14 @@ use flumen_core::component::{Catalog, Type};
 pub fn catalog() -> Catalog {
     Catalog {
         sources: [
-            Type::source::<flumen_avro::AvroSource>(),
+            Type::source::<flumen_rpc::AvroSource>(),
             Type::source::<flumen_http::HttpSource>(),
             #[cfg(feature = "kafka")]
             Type::source::<flumen_kafka::KafkaSource>(),
             Type::source::<sources::seq::Seq>(),
             Type::source::<flumen_spooldir::Spooldir>(),
             Type::source::<flumen_taildir::Taildir>(),
-            Type::source::<flumen_avro::ThriftSource>(),
+            Type::source::<flumen_rpc::ThriftSource>(),
         ]
         .into_iter()
         .chain(flumen_lines::types())
@@ -38,7 +38,7 @@ pub fn catalog() -> Catalog {
             flumen_channels::spillable_type(),
         ],
         sinks: vec![
-            Type::sink::<flumen_avro::AvroSink>(),
+            Type::sink::<flumen_rpc::AvroSink>(),
             #[cfg(feature = "elasticsearch")]
             Type::sink::<flumen_elasticsearch::ElasticsearchSink>(),
             Type::sink::<flumen_files::FileRoll>(),
@@ -57,7 +57,7 @@ pub fn catalog() -> Catalog {
             Type::sink::<sinks::null::Null>(),
             #[cfg(feature = "pulsar")]
             Type::sink::<flumen_pulsar::PulsarSink>(),
-            Type::sink::<flumen_avro::ThriftSink>(),
+            Type::sink::<flumen_rpc::ThriftSink>(),
         ],
     }
 }

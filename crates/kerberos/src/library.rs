@@ -1,6 +1,7 @@
 //! MIT's GSSAPI library, behind types that release what they hold.
 #![expect(unsafe_code, reason = "calls a C library")]
 
+use flumen_core::error::printable;
 use flumen_core::{Error, Result};
 use libloading::Library;
 use std::ffi::{CString, c_char, c_int, c_void};
@@ -10,7 +11,6 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 const NAME: &str = "libgssapi_krb5.so.2";
-const LONGEST_MESSAGE: usize = 300;
 
 // From gssapi.h.
 const ERROR_BITS: u32 = 0xffff_0000;
@@ -127,12 +127,8 @@ impl Gss {
         // SAFETY: a null mechanism is the default one.
         let (.., words) =
             self.output(|minor, out| unsafe { (self.display_status)(minor, code, kind, NO, &mut 0, out) });
-        Err(Error::retry(printable(&words)))
+        Err(Error::retry(printable(words.strip_suffix(b"\0").unwrap_or(&words))))
     }
-}
-
-fn printable(text: &[u8]) -> String {
-    String::from_utf8_lossy(text).chars().filter(|c| !c.is_control()).take(LONGEST_MESSAGE).collect()
 }
 
 pub struct Name(&'static Gss, Handle);

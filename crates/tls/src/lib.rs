@@ -1,25 +1,22 @@
-//! TLS for servers and clients, `ipFilter`, and the ports that sources listen on.
+//! TLS for servers and clients.
 //!
 //! Reading the settings opens the stores, so that `check` finds their faults. A store that changes afterwards is
 //! read again for the next connection.
 
 mod client;
-mod filter;
 mod global;
 mod keys;
 mod policy;
-mod ports;
 mod reload;
 mod server;
 mod stores;
 mod verifier;
 
 pub use client::{Advice, Client, Connector, Trust, copy_of};
-pub use filter::IpFilter;
 pub use global::Global;
 pub use keys::{ClientTls, ServerTls};
 pub use policy::Policy;
-pub use ports::{Connection, Ports, linger, report};
+pub use server::linger;
 pub use stores::{Origin, Store};
 
 use flumen_core::env::Stream;

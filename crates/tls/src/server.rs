@@ -3,7 +3,7 @@
 use crate::client::{Own, inner};
 use crate::reload::{Recipe, Reloading};
 use crate::verifier::Verifier;
-use crate::{Fault, Policy, Store, buffered, linger};
+use crate::{Fault, Policy, Store, buffered};
 use flumen_core::Env;
 use flumen_core::env::Stream;
 use rustls::server::{ClientHello, ResolvesServerCert};
@@ -13,10 +13,12 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
+use tokio::io::AsyncWriteExt;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(20);
+const LINGER: Duration = Duration::from_secs(1);
 
 pub struct Server {
     pub policy: Policy,
@@ -82,4 +84,10 @@ fn explain(error: io::Error) -> io::Error {
         _ => "TLS failed",
     };
     io::Error::new(error.kind(), format!("{cause} ({error})"))
+}
+
+/// Closing a socket with unread bytes resets it, and the peer may then never see the last that was sent.
+pub async fn linger(stream: &mut impl Stream) {
+    let close = async { stream.shutdown().await.and(tokio::io::copy(stream, &mut tokio::io::sink()).await) };
+    let _ = timeout(LINGER, close).await;
 }

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use flumen_core::component::Context;
 use flumen_core::env::{Task, spawn};
 use flumen_core::limits::KIB;
+use flumen_core::retry::within;
 use flumen_core::stats::{CONNECTION_CLOSED, CONNECTION_CREATED, CONNECTION_FAILED, Peer};
 use flumen_tls::ClientTls;
 use http_body_util::{BodyExt, Full, Limited};
@@ -37,11 +38,6 @@ struct Link {
     connection: Task<hyper::Result<()>>,
 }
 
-async fn within<T>(limit: Duration, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
-    let silent = |_| io::Error::new(io::ErrorKind::TimedOut, format!("no answer in {} ms", limit.as_millis()));
-    timeout(limit, work).await.map_err(silent)?
-}
-
 impl Connection {
     /// Contacts nothing yet. `tls` is used for an https origin.
     pub fn new(origin: Origin, tls: ClientTls, connect_timeout: Duration, context: Context) -> Self {
@@ -58,7 +54,7 @@ impl Connection {
             let stream = self.tls.connect(context, &address.host, stream).await?;
             let handshake = http1::Builder::new().title_case_headers(true).handshake(TokioIo::new(stream));
             let (requests, connection) = handshake.await.map_err(io_error)?;
-            Ok(Link { requests, connection: spawn(connection) })
+            io::Result::Ok(Link { requests, connection: spawn(connection) })
         };
         let link = within(self.connect_timeout, connecting).await;
         context.stats.add(if link.is_ok() { CONNECTION_CREATED } else { CONNECTION_FAILED }, 1);

@@ -5,9 +5,7 @@ mod statuses;
 
 use async_trait::async_trait;
 use client::{Client, Endpoint};
-use flumen_core::component::{
-    Context, Delivery, Describe, Notebook, Pace, Progress, SetAside, Sink, SinkPromise, SinkSettings, Trial,
-};
+use flumen_core::component::{Context, Delivery, Describe, Notebook, Progress, SetAside, Sink, SinkSettings, Trial};
 use flumen_core::settings::{Check, Millis, Prefixed, Section, Value};
 use flumen_core::{Doing, Error, Result, settings};
 use hyper::StatusCode;
@@ -86,10 +84,6 @@ impl Describe for HttpSink {
 
 #[async_trait]
 impl SinkSettings for HttpSink {
-    fn promise(&self) -> SinkPromise {
-        SinkPromise::AtLeastOnce
-    }
-
     async fn start(&self, context: Context, _: Arc<dyn Notebook>) -> Result<Box<dyn Sink>> {
         let client = Client::new(self.clone(), context);
         Ok(Box::new(Poster { client, progress: Progress::default(), refusals_in_a_row: 0 }))
@@ -158,10 +152,6 @@ impl Poster {
 impl Sink for Poster {
     async fn open(&mut self) -> Result<()> {
         self.client.connection.connect().await.doing(|| format!("cannot connect to {}", self.client.settings.endpoint))
-    }
-
-    fn pace(&self) -> Pace {
-        Pace::EachWrite
     }
 
     async fn write(&mut self, deliveries: Vec<Delivery>, aside: &mut SetAside) -> Result<()> {

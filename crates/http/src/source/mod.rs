@@ -10,7 +10,8 @@ use flumen_core::component::{Acknowledge, Claim, Context, Describe, Source, Sour
 use flumen_core::limits::{MAX_BATCH_BYTES, MAX_EVENT_BYTES};
 use flumen_core::settings::{Check, Commas, Millis, Section, Setting};
 use flumen_core::{Result, settings};
-use flumen_tls::{IpFilter, Ports, ServerTls};
+use flumen_ports::{IpFilter, Ports};
+use flumen_tls::ServerTls;
 use handler::Handler;
 use server::Listening;
 use std::num::NonZeroU64;

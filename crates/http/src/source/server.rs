@@ -8,7 +8,7 @@ use flumen_core::budget::{Allowance, LONGEST_STALL, Share};
 use flumen_core::component::{Context, Intake, Source, Stop, until};
 use flumen_core::limits::{KIB, MIB};
 use flumen_core::stats::{APPEND_BATCH_ACCEPTED, APPEND_BATCH_RECEIVED, CHANNEL_WRITE_FAIL, EVENT_READ_FAIL};
-use flumen_tls::{Connection, Ports};
+use flumen_ports::{Connection, Ports};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use hyper::header::{ALLOW, CONTENT_TYPE, HeaderValue, RETRY_AFTER, X_CONTENT_TYPE_OPTIONS};

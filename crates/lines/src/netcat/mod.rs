@@ -15,7 +15,7 @@ use flumen_core::component::{
 use flumen_core::settings::Check;
 use flumen_core::{Result, settings};
 use flumen_java::Charset;
-use flumen_tls::{Connection, Ports};
+use flumen_ports::{Connection, Ports};
 use lines::Lines;
 use std::io;
 use std::num::NonZeroU64;
