@@ -1,8 +1,8 @@
 //! A channel of the running agent.
 
 use crate::dead_letters::{Keeper, KeptLetterbox, Letterbox, Owner, Seal};
-use crate::drainer::Post;
 use crate::shutdown::SAVE_TIMEOUT;
+use crate::sink::Post;
 use flumen_core::Result;
 use flumen_core::component::{Channel, Context, Stop};
 use flumen_core::plan::{Plan, PlannedChannel};

@@ -1,7 +1,7 @@
 //! Emptying an agent for good: unlike a stop, it waits however long that takes, and for postponed events too.
 
-use crate::drainer::Closer;
 use crate::shutdown::Phase;
+use crate::sink::Closer;
 use crate::{Agent, OpenChannel};
 use std::time::Duration;
 

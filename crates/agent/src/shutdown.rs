@@ -2,8 +2,9 @@
 
 use crate::channel::{OpenChannel, unlocked};
 use crate::{Agent, Feed};
+use flumen_core::component::Context;
 use flumen_core::env::Task;
-use flumen_core::stats::{self, Stats};
+use flumen_core::stats::{self, Role, Stats};
 use futures_util::future::join_all;
 use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
@@ -46,6 +47,7 @@ impl Agent {
         let deadline = Instant::now() + limit;
         let in_time = join_all(self.sinks.iter_mut().map(|sink| sink.close(deadline))).await;
         join_all(self.closers.iter_mut().map(|it| wait_for(&mut it.task, &it.stats, deadline))).await;
+        let _ = timeout(CLOSE_TIMEOUT, self.store_leftovers()).await;
         for channel in &self.channels {
             channel.close().await;
         }
@@ -58,6 +60,19 @@ impl Agent {
         drop(self);
         unlocked(&lockers).await;
         late
+    }
+
+    /// Each sink gets the batches that are in doubt with it, and a channel's first sink all the others.
+    async fn store_leftovers(&self) {
+        for sink in &self.sinks {
+            let open = self.channel(sink.post.channel);
+            let context = Context { stats: sink.stats.clone(), ..self.site.context(Role::Sink, sink.stats.name()) };
+            if open.channel.backlog().at_risk > 0
+                && let Err(error) = sink.store_leftovers(open, context).await
+            {
+                log::error!(target: open.stats.label(), "cannot keep its last events: {error}");
+            }
+        }
     }
 
     async fn drain_until(&mut self, deadline: Instant) {

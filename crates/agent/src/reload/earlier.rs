@@ -1,6 +1,6 @@
 //! Takes up again the file channels that a reload had removed, and had not emptied when the agent stopped.
 
-use crate::drainer::Post;
+use crate::sink::Post;
 use crate::{Agent, start_interceptors};
 use flumen_core::Result;
 use flumen_core::env::Disk;

@@ -12,8 +12,8 @@ mod prepare;
 mod tidy;
 
 use crate::dead_letters::{KeptLetterbox, Owner};
-use crate::drainer::{Closer, Post, Ready, posts};
 use crate::shutdown::CLOSE_TIMEOUT;
+use crate::sink::{Closer, Post, Ready, posts};
 use crate::source::{self, Feed, Inlet};
 use crate::{Agent, Reload};
 use flumen_core::component::{Source, Stop};

@@ -2,8 +2,8 @@
 
 use crate::channel::{OpenChannel, unlocked};
 use crate::dead_letters;
-use crate::drainer::{Closer, posts};
 use crate::shutdown::Phase;
+use crate::sink::{Closer, posts};
 use crate::source::Feed;
 use crate::{Agent, ViewedChannel};
 use flumen_core::env::Disk;

@@ -3,7 +3,7 @@
 use super::*;
 use flumen_agent::dead_letters::{LetterFile, folder};
 
-fn files(state: &tempfile::TempDir) -> Vec<LetterFile> {
+pub fn files(state: &tempfile::TempDir) -> Vec<LetterFile> {
     LetterFile::list(&*Env::real().disk, &folder(&state.path().join("channel-c0"), "k0")).unwrap()
 }
 

@@ -1,7 +1,9 @@
 //! Retrying, failing over, replicating and stopping.
 
 use super::*;
+use flumen_core::counts::{Hour, Row};
 use flumen_core::plan::{PlannedGroup, Processor};
+use std::os::unix::fs::MetadataExt;
 
 #[tokio::test]
 async fn a_sink_that_panics_is_restarted_and_gets_its_batch_again() {
@@ -95,13 +97,28 @@ async fn a_stop_drains_the_memory_channel() {
 }
 
 #[tokio::test]
-async fn with_a_dead_sink_a_stop_ends_at_its_deadline() {
+async fn with_a_dead_sink_a_stop_ends_at_its_deadline_and_the_next_start_delivers_what_was_left() {
     let ((plan, targets), state) = (plan(&[0], &[]), tempfile::tempdir().unwrap());
     targets[0].set(Some(('a', Fault::Fail)));
+    // The second stop finds what the first one left still undelivered.
+    for lines in [["a1", "a2"], ["a3", "a4"]] {
+        let started = Started::new(&plan, &[], &state).await;
+        lines.iter().for_each(|line| started.send(&[line]));
+        started.wait_for("r", "EventAcceptedCount", 2).await;
+        tokio::time::timeout(Duration::from_secs(60), started.agent.stop(Duration::from_millis(100))).await.unwrap();
+    }
+    for file in dead_letters::files(&state) {
+        assert_eq!(std::fs::metadata(file.path).unwrap().mode() & 0o077, 0, "others may read the events");
+    }
+
+    targets[0].set(None);
     let started = Started::new(&plan, &[], &state).await;
-    started.send(&["a"]);
-    started.wait_for("k0", "EventWriteFail", 1).await;
-    let channel = started.stats("c0");
-    tokio::time::timeout(Duration::from_secs(60), started.agent.stop(Duration::from_millis(100))).await.unwrap();
-    assert_eq!(channel.get(Metric("ChannelSize")), 1);
+    started.send(&["a5"]);
+    targets[0].wait_for(&["a1", "a2", "a3", "a4", "a5"]).await;
+    until(|| dead_letters::files(&state).is_empty()).await;
+    let view = started.agent.live().now();
+    let (channel, now) = (view.channels[0].channel.upgrade().unwrap(), Hour::of(Env::real().now_ms()));
+    let pages = [channel.counts(Hour(now.0 - 1)).await.unwrap(), channel.counts(now).await.unwrap()];
+    let rows = || pages.iter().flat_map(|page| &page.rows);
+    assert_eq!((rows().map(|row| row.figures.delivered()).sum::<u64>(), rows().map(Row::lost).sum::<u64>()), (5, 0));
 }

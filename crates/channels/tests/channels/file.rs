@@ -92,3 +92,11 @@ async fn a_newer_format_is_refused() {
     let error = site.try_open(&[]).await.err().unwrap().to_string();
     assert!(error.contains("has format v3, and this flumen reads v1 and v2"), "{error}");
 }
+
+#[tokio::test]
+async fn no_other_user_may_read_the_log() {
+    use std::os::unix::fs::MetadataExt;
+    let site = Site::new(Kind::File);
+    site.open().await.put(0..1).await;
+    assert_eq!(std::fs::metadata(&site.segments("data")[0]).unwrap().mode() & 0o077, 0);
+}

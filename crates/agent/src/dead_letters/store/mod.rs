@@ -188,7 +188,7 @@ impl Store {
         }
         for (folder, letters) in by_folder {
             if !self.waiting_folders().any(|waiting| Some(waiting) == folder.as_deref()) {
-                let fate = if folder.is_some() { "postponed until their folder works" } else { "dead-lettered" };
+                let fate = if folder.is_some() { "postponed, and will be written later" } else { "dead-lettered" };
                 log::warn!(target: self.stats.label(), "events are {fate}: {}", letters[0].reason);
             }
             let name = self.file_for(folder).await?;

@@ -1,9 +1,9 @@
 //! Finishes the files of a sink that a reload had to cut off, and that has no successor on its channel.
 
+use super::commit::decide_prepared;
 use super::{Lease, Post, start_until};
 use crate::channel::OpenChannel;
 use crate::dead_letters::hidden_from_sink;
-use crate::sink::decide_prepared;
 use flumen_core::component::{Context, Lender};
 use flumen_core::env::{Task, spawn};
 use flumen_core::retry::Backoff;

@@ -1,7 +1,7 @@
 //! Which sink drains which channel. That is as the plan says, except while a reload empties a channel.
 
+use super::standing::Rank;
 use crate::channel::OpenChannel;
-use crate::sink::Rank;
 use flumen_core::plan::{Plan, PlannedSink};
 
 /// All that a sink is started with.

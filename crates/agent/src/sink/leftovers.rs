@@ -1,0 +1,77 @@
+//! The events that exist only in a memory channel when a stop runs out of time. Their senders were told that they
+//! had arrived, so they are stored as a sink's postponed events, which it writes first after the next start.
+
+use super::Drainer;
+use crate::channel::OpenChannel;
+use crate::dead_letters::{self, Store};
+use flumen_core::batch::EventHeaders;
+use flumen_core::component::{Context, Loan, SetAside};
+use flumen_core::counts::Outcome;
+use flumen_core::limits::MIB;
+use flumen_core::{Batch, Result};
+use futures_util::FutureExt;
+
+/// Stands where other postponed events have their folder.
+const AWAITED: &str = "the next start";
+const REASON: &str = "the agent stopped before they could be delivered";
+const BYTES_AT_ONCE: usize = 4 * MIB;
+
+impl Drainer {
+    /// Its task has ended. What is safe elsewhere stays lent, since the channel is about to close.
+    pub async fn store_leftovers(&self, open: &OpenChannel, context: Context) -> Result<()> {
+        self.lease.revoke().await;
+        let planned = &self.post.planned;
+        let lender = open.channel.lender(&planned.name, planned.settings.doubt_timeout());
+        // It is not loaded, and so begins a file of its own, which no prepared checkpoint can cut.
+        let folder = dead_letters::folder(&open.home, &planned.name);
+        let mut store = Store::new(&context, lender.clone(), folder, u64::MAX, open.seal.clone());
+        while let Some(mut loans) = tokio::task::unconstrained(lender.take(true, BYTES_AT_ONCE)).now_or_never() {
+            loans.retain(|loan| open.channel.is_at_risk(loan.ticket));
+            if loans.is_empty() {
+                continue;
+            }
+            let tickets = loans.iter().map(|loan| loan.ticket).collect();
+            store.keep(context.env.blocking(move |_| postponed(&loans)).await?).await?;
+            let outcome = Outcome { is_forwarded: false, counts: std::mem::take(&mut store.counts) };
+            lender.finish(tickets, store.checkpoint().await?, None, outcome).await;
+        }
+        Ok(())
+    }
+}
+
+/// Joins the batches that are counted alike, since the replay of each may cost a round trip and a sync.
+fn postponed(loans: &[Loan]) -> Result<SetAside> {
+    let mut batches: Vec<_> = loans.iter().map(|loan| loan.delivery.events.unpack()).collect::<Result<_>>()?;
+    // Stable, so each source's events keep their order.
+    batches.sort_by(|one, other| one.tag().cmp(&other.tag()));
+    let mut aside = SetAside::default();
+    for alike in batches.chunk_by(|one, other| one.tag() == other.tag()) {
+        aside.postpone(AWAITED, joined(alike).with_tag(alike[0].tag().cloned()), REASON);
+    }
+    Ok(aside)
+}
+
+fn joined(batches: &[Batch]) -> Batch {
+    let mut headers = EventHeaders::default();
+    for batch in batches {
+        for run in batch.header_runs() {
+            headers.push(batch.headers(run.start));
+            run.skip(1).for_each(|_| headers.repeat());
+        }
+    }
+    Batch::from_bodies(batches.iter().flat_map(Batch::bodies)).with_event_headers(headers)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn joined_events_keep_their_headers() {
+        let first = Batch::from_bodies(["a", "b"]).with_header("host", "web").with_number_header("n", vec![1, 2]);
+        let all = joined(&[first, Batch::from_bodies(["c"])]);
+        let events = (0..all.len()).map(|at| (all.body(at), all.header(at, "host"), all.header(at, "n")));
+        let expected = [(&b"a"[..], Some("web"), Some("1")), (b"b", Some("web"), Some("2")), (b"c", None, None)];
+        assert_eq!(Vec::from_iter(events), expected);
+    }
+}
