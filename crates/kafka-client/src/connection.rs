@@ -59,6 +59,10 @@ impl Connection {
         Self(Arc::new(Inner { dialer: dialer.clone(), address, current: Mutex::new(None) }))
     }
 
+    pub(crate) fn env(&self) -> &Env {
+        &self.0.dialer.env
+    }
+
     pub(crate) fn address(&self) -> &Address {
         &self.0.address
     }

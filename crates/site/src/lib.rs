@@ -3,7 +3,7 @@
 mod folders;
 
 use flumen_core::component::Launch;
-use flumen_core::limits::MAX_HADOOP_XML_DEPTH;
+use flumen_core::limits::{MAX_HADOOP_XML_DEPTH, read_named_file};
 use flumen_core::{Doing, Error, Result};
 use roxmltree::{Document, Node, ParsingOptions};
 use std::collections::{BTreeMap, BTreeSet};
@@ -108,7 +108,7 @@ impl Site {
         if depth > MAX_HADOOP_XML_DEPTH {
             return Err(Error::retry("it includes itself").doing(reading()));
         }
-        let text = std::fs::read_to_string(file).doing(reading)?;
+        let text = read_named_file(file).and_then(|bytes| std::io::read_to_string(&*bytes)).doing(reading)?;
         let options = ParsingOptions { allow_dtd: true, ..ParsingOptions::default() };
         let document = Document::parse_with_options(&text, options).map_err(Error::retry).doing(reading)?;
         self.absorb(document.root(), file, depth)

@@ -3,6 +3,7 @@
 use super::segment::Segment;
 use super::{FileChannel, Log};
 use flumen_core::env::Disk;
+use flumen_core::limits::read_named_file;
 use flumen_core::settings::{Section, Value};
 use flumen_core::{Doing, Error, Result};
 use flumen_crypto::{Algorithm, Key, KeyRing, Keys, RingCipher, check_key_file};
@@ -145,7 +146,7 @@ fn unusable(store: &Path, error: impl std::fmt::Display) -> Error {
 }
 
 fn read_password(path: &Path) -> Result<Zeroizing<String>> {
-    let bytes = Zeroizing::new(std::fs::read(path).doing(|| format!("cannot read {}", path.display()))?);
+    let bytes = Zeroizing::new(read_named_file(path).doing(|| format!("cannot read {}", path.display()))?);
     Ok(Zeroizing::new(encoding_rs::UTF_8.decode(&bytes).0.trim_matches(|character| character <= ' ').into()))
 }
 

@@ -3,6 +3,7 @@
 use super::Filter;
 use crate::properties::trim;
 use flumen_core::component::Launch;
+use flumen_core::limits::read_named_file;
 use flumen_core::settings::{Check, Commas, Section, Value};
 use flumen_core::{Doing, Error, Result, settings};
 use flumen_keystore::Store;
@@ -45,7 +46,9 @@ impl CredentialStore {
             (None, None) => Ok(DEFAULT_PASSWORD.into()),
             (None, Some(name)) => {
                 let path = launch.resource(name)?;
-                let text = std::fs::read_to_string(&path).doing(|| format!("cannot read {}", path.display()))?;
+                let text = read_named_file(&path)
+                    .and_then(|bytes| std::io::read_to_string(&*bytes))
+                    .doing(|| format!("cannot read {}", path.display()))?;
                 Ok(trim(text.trim_start_matches('\u{feff}')).into())
             }
         }

@@ -94,9 +94,9 @@ impl Router {
         {
             Err("a name in the path is longer than 255 bytes")
         } else if path.len() + self.name_bytes > MAX_PATH_BYTES || folders().count() > MAX_PATH_DEPTH {
-            Err("the path is too long")
+            Err("the path is too long: it may have 4,000 bytes and 900 folders")
         } else if on_s3 && path.len() + self.name_bytes > MAX_S3_KEY_BYTES {
-            Err("the path is too long for S3")
+            Err("the path is too long for S3, whose keys have at most 1,024 bytes")
         } else if on_s3 && path.contains(['\u{fffe}', '\u{ffff}']) {
             Err("the path holds a character that S3 cannot list")
         } else if on_hdfs && path.contains(':') {

@@ -3,9 +3,10 @@
 use crate::configuration::FileArgs;
 use crate::launch;
 use flumen_config::{Commands, Configuration, Diagnostic, Flow, Printable};
+use flumen_core::budget::MEMORY_PROPERTY;
 use flumen_core::plan::Plan;
 use flumen_core::settings::Severity;
-use flumen_core::{Error, Result};
+use flumen_core::{Env, Error, Result};
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -59,6 +60,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     for agent in &agents {
         let loaded = configuration.load(agent, crate::catalog(), &launch, commands);
         diagnostics.extend(loaded.diagnostics);
+        diagnostics.extend(loaded.plan.as_ref().and_then(|plan| weigh(plan, launch.memory_bytes)));
         plans.extend(loaded.plan);
     }
     if agents.is_empty() {
@@ -75,6 +77,16 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let has_connected = super::connect::run(&args.connect, &plans, &launch)?;
     let has_failed = report.count(Severity::Error) > 0 || (args.strict && report.count(Severity::Warning) > 0);
     Ok(if has_failed || !has_connected { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+/// What the memory limit would do to the plan, if the agent ran where this command does.
+fn weigh(plan: &Plan, memory_bytes: Option<usize>) -> Option<Diagnostic> {
+    let budget = Env::real().budget.with_memory(memory_bytes);
+    budget.divide(plan);
+    let fix = format!("the limit is that of -D{MEMORY_PROPERTY}, or else of the cgroup or the machine");
+    budget
+        .remark()
+        .map(|(severity, remark)| Diagnostic { severity, ..Diagnostic::warning(0, &plan.agent, remark, &fix) })
 }
 
 struct Report<'a> {

@@ -5,7 +5,9 @@ mod properties;
 pub use properties::report;
 
 use flumen_config::Printable;
+use flumen_core::budget::MEMORY_PROPERTY;
 use flumen_core::component::Launch;
+use flumen_core::limits::MIB;
 use flumen_core::{Doing, Error, Result};
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -71,11 +73,12 @@ impl Args {
         if let Some(script) = script(conf_dir.as_deref()).filter(|_| may_run_scripts && self.sourced.is_none()) {
             return source(&script);
         }
-        crate::kerberos::point_at_configuration(LAUNCH.get_or_init(|| Arc::new(self.launch(conf_dir))));
+        let launch = self.launch(conf_dir)?;
+        crate::kerberos::point_at_configuration(LAUNCH.get_or_init(|| launch.into()));
         Ok(())
     }
 
-    fn launch(&self, conf_dir: Option<PathBuf>) -> Launch {
+    fn launch(&self, conf_dir: Option<PathBuf>) -> Result<Launch> {
         let as_text = |(name, value): (OsString, OsString)| name.into_string().ok().zip(value.into_string().ok());
         let variables: BTreeMap<_, _> = std::env::vars_os().filter_map(as_text).collect();
         // The caller's JAVA_OPTS are meant for some other program.
@@ -90,17 +93,26 @@ impl Args {
         if plugin_dirs.is_empty() {
             plugin_dirs.extend(flume_home.iter().map(|home| home.join("plugins.d")));
         }
-        Launch {
-            properties: properties.map(|(name, value)| (name.into(), value.into())).collect(),
+        let properties: BTreeMap<String, String> =
+            properties.map(|(name, value)| (name.into(), value.into())).collect();
+        Ok(Launch {
+            memory_bytes: properties.get(MEMORY_PROPERTY).map(|text| memory_bytes(text)).transpose()?,
+            properties,
             jvm_options: for_jvm.into_iter().map(String::from).chain(self.jvm_options.clone()).collect(),
             class_path: paths(self.class_path.iter().chain(&variable("FLUME_CLASSPATH"))),
             conf_dir,
             variables,
             flume_home,
-            memory_bytes: None,
             plugin_dirs,
-        }
+        })
     }
+}
+
+fn memory_bytes(text: &str) -> Result<usize> {
+    let bytes = crate::quantity::bytes(text).ok().map(|bytes| bytes as usize).filter(|&bytes| bytes >= 16 * MIB);
+    bytes.ok_or_else(|| {
+        Error::retry(format_args!("-D{MEMORY_PROPERTY} must be a size of 16MiB or more, such as 512MiB or 2GB"))
+    })
 }
 
 /// Returns only if it fails.

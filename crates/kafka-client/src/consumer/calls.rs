@@ -51,7 +51,7 @@ pub async fn fetch(broker: &Connection, settings: &ConsumerSettings, asked: &[(P
     let request = (FetchRequest::default().with_isolation_level(settings.isolation as i8))
         .with_max_wait_ms(millis(settings.fetch_max_wait.0))
         .with_min_bytes(clamped(settings.fetch_min_bytes))
-        .with_max_bytes(clamped(settings.fetch_max_bytes.get()))
+        .with_max_bytes(clamped(broker.env().budget.scaled(settings.fetch_max_bytes.get() as usize) as u64))
         .with_topics(by_topic(entries, |name, entries| {
             FetchTopic::default().with_topic(name).with_partitions(entries)
         }));

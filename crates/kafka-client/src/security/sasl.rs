@@ -7,6 +7,7 @@ use crate::link::Link;
 use crate::{refusal, text};
 use bytes::Bytes;
 use flumen_core::error::printable;
+use flumen_core::limits::read_named_file;
 use flumen_core::settings::{Check, Section, Value};
 use flumen_core::{Env, Error, Result, settings};
 use kafka_protocol::ResponseError;
@@ -84,7 +85,7 @@ impl SaslSettings {
         let path =
             properties.get(FILE_PROPERTY).ok_or(format!("is required, unless -D{FILE_PROPERTY} names a file"))?;
         let path = path.trim_start_matches('=').trim_start_matches("file:");
-        let bytes = std::fs::read(path).map_err(|error| error.to_string());
+        let bytes = read_named_file(path.as_ref()).map_err(|error| error.to_string());
         let modules = bytes.and_then(|bytes| Ok(jaas::parse_file(&String::from_utf8_lossy(&bytes), properties)?));
         modules.map_err(|why| format!("is not set, and {path} cannot stand in: {why}"))
     }

@@ -4,6 +4,7 @@ use super::names::has_tls;
 use crate::wire::Credential;
 use flumen_core::component::Context;
 use flumen_core::env::Stream;
+use flumen_core::limits::read_named_file;
 use flumen_core::settings::{Check, Lenient, Secret, Section, Setting, Settings, Spec, Value};
 use flumen_core::{Doing, Env, Error, Result, settings};
 use flumen_tls::{Advice, Client, Connector, Fault, Origin, Policy, Store, Trust};
@@ -162,7 +163,7 @@ impl Login {
             Self::Token(token) => ("token", token.text().into()),
             Self::TokenFile(path) => {
                 let own = path.clone();
-                let bytes = env.blocking(move |disk| disk.read(&own)).await;
+                let bytes = env.blocking(move |_| read_named_file(&own)).await;
                 let bytes = bytes.doing(|| format!("cannot read the token in {}", path.display()))?;
                 ("token", String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').trim().into())
             }

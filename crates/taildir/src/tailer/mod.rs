@@ -155,14 +155,14 @@ impl Tailer {
             is_first: groups.iter().map(|group| !positions.groups.contains(&group.text)).collect(),
             imported: imported.into_iter().map(|entry| ((entry.inode, entry.file.into()), entry.pos)).collect(),
         };
-        let descriptors = rustix::process::getrlimit(rustix::process::Resource::Nofile).current.unwrap_or(u64::MAX);
+        let descriptors = env.budget.source_files();
         // An open file is cheaper to visit, and can be finished after it is deleted.
-        let usual_open = (descriptors / 32).max(256).min(descriptors / 4);
+        let usual_open = (descriptors / 4).max(256).min(descriptors);
         let mut tailer = Self {
             former: Former::new(&settings),
             env: env.clone(),
             youngest_at_start: BTreeSet::new(),
-            max_open: settings.max_open_files.map_or(usual_open, u64::from) as usize,
+            max_open: settings.max_open_files.map_or(usual_open, |set| set.get() as usize),
             settings,
             groups,
             stats,
