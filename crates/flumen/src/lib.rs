@@ -8,11 +8,14 @@ mod commands;
 mod configuration;
 mod control;
 mod flume_ng;
-mod kerberos;
 mod launch;
 mod logging;
 mod monitoring;
+mod output;
 mod quantity;
+mod runtime;
+mod state;
+mod systemd;
 
 pub use flumen_core::batch::Headers;
 pub use flumen_core::component::{Claim, Context, Describe, Trial};
@@ -62,7 +65,14 @@ impl Types {
 }
 
 #[derive(Parser)]
-#[command(version, about)]
+#[command(
+    version,
+    about,
+    after_help = "Examples:
+  flumen check -f flume.conf
+  flumen agent -n a1 -f flume.conf
+  flumen why"
+)]
 struct CommandLine {
     #[command(subcommand)]
     command: commands::Command,

@@ -1,5 +1,6 @@
-//! Sizes, rates and spans as users type them in options.
+//! Sizes, rates and spans as users type and read them.
 
+use flumen_status::words;
 use jiff::{Span, SpanRelativeTo, Unit};
 
 /// Nothing real is larger, and products of such numbers stay finite.
@@ -21,6 +22,20 @@ const SIZES: [(&str, f64); 9] = [
 pub enum Rate {
     Events(f64),
     Bytes(f64),
+}
+
+impl Rate {
+    pub fn in_events(self, event_bytes: f64) -> f64 {
+        match self {
+            Self::Events(events) => events,
+            Self::Bytes(bytes) => bytes / event_bytes,
+        }
+    }
+}
+
+/// "5,000 events/s (1 MB/s)".
+pub fn rate_in_words(events: f64, event_bytes: f64) -> String {
+    format!("{} events/s ({}/s)", words::count(events), words::bytes((events * event_bytes) as u64))
 }
 
 pub fn rate(text: &str) -> Result<Rate, String> {

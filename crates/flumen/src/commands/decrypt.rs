@@ -1,9 +1,12 @@
 //! `flumen decrypt`
 
+use crate::output::{self, Progress, progress};
 use flumen_core::limits::{KIB, MAX_EVENT_BYTES, MIB};
 use flumen_core::{Env, Result};
 use flumen_crypto::{Decrypter, Keys};
-use std::io::{self, BufRead, BufReader, Read, Write};
+use flumen_status::words;
+use rustix::fs::FileType;
+use std::io::{self, BufRead, BufReader, IsTerminal, Read, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -12,6 +15,7 @@ const MAX_LINE_BYTES: usize = 2 * MAX_EVENT_BYTES;
 const BUFFER_BYTES: usize = 256 * KIB;
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  hdfs dfs -text '/logs/*' | flumen decrypt --key /etc/flume/keys > plain.txt")]
 pub struct Args {
     /// The key file
     #[arg(long, value_name = "FILE")]
@@ -23,23 +27,22 @@ pub struct Args {
 
 pub fn run(Args { key, keep_going }: Args) -> Result<ExitCode> {
     let keys = Keys::from_file(Env::real().disk, &key, "")?;
-    match decrypt(&keys, keep_going) {
-        Ok(is_sound) => Ok(if is_sound { ExitCode::SUCCESS } else { ExitCode::FAILURE }),
-        // As with `| head`.
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(ExitCode::SUCCESS),
-        Err(error) => Err(error.into()),
-    }
+    Ok(output::exit_code(decrypt(&keys, keep_going)?))
 }
 
 /// Returns whether every line decrypted.
 fn decrypt(keys: &Keys, keep_going: bool) -> io::Result<bool> {
-    let (mut input, mut output) = (BufReader::with_capacity(BUFFER_BYTES, io::stdin().lock()), io::stdout().lock());
+    let (mut input, mut out) = (BufReader::with_capacity(BUFFER_BYTES, io::stdin().lock()), output::stdout());
+    // A pipe may well end on the terminal.
+    let fills_file = rustix::fs::fstat(io::stdout()).is_ok_and(|it| FileType::from_raw_mode(it.st_mode).is_file());
+    let mut progress = Progress::on_terminal_if(fills_file && !io::stdin().is_terminal());
     let (mut decrypter, mut line, mut plain, mut is_sound) = (Decrypter::new(keys), Vec::new(), Vec::new(), true);
     for number in 1u64.. {
         // Before each wait for input, so that it can follow `tail -f`.
         if !input.buffer().contains(&b'\n') {
-            output.write_all(&plain)?;
+            out.write_all(&plain).and_then(|()| out.flush())?;
             plain.clear();
+            progress.show(|| format!("decrypted {} lines", words::count((number - 1) as f64)));
         }
         line.clear();
         match input.by_ref().take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', &mut line)? {
@@ -52,12 +55,12 @@ fn decrypt(keys: &Keys, keep_going: bool) -> io::Result<bool> {
             plain.truncate(start);
             is_sound = false;
             // Not through the log, which would hold back lines that look alike.
-            writeln!(io::stderr(), "line {number}: {error}")?;
+            progress::aside(|| writeln!(io::stderr(), "line {number}: {error}"))?;
             if !keep_going {
                 break;
             }
         }
     }
-    output.write_all(&plain)?;
-    output.flush().map(|()| is_sound)
+    out.write_all(&plain)?;
+    out.flush().map(|()| is_sound)
 }

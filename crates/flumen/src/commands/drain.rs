@@ -2,18 +2,20 @@
 
 use super::{channel, deadletter};
 use crate::configuration::{AgentArgs, Configured, Earlier};
-use crate::control::{Client, Progress};
+use crate::control::{Client, DrainReport};
+use crate::output::{self, Format, Progress};
+use crate::runtime::{self, StopSignals};
+use crate::state::{self, Run};
 use flumen_agent::{Agent, Options, WorkLeft};
+use flumen_config::Printable;
 use flumen_core::plan::Plan;
 use flumen_core::{Env, Error, Result};
 use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep};
 
 const LOOK_PERIOD: Duration = Duration::from_millis(50);
-const LOG_PERIOD: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,64 +24,90 @@ pub struct Args {
     /// Give up once nothing has been delivered for this long
     #[arg(long, value_name = "SECONDS", default_value_t = 60)]
     timeout: u32,
+    #[command(flatten)]
+    format: Format,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let configured = args.agent.load()?;
-    let Configured { plan, state_dir, .. } = &configured;
-    // With other folders than the agent's, it would look stopped and empty. The defaults differ from user to user.
-    let file_channels = channel::file_channels(plan, None).unwrap_or_default();
-    if !state_dir.exists() && !file_channels.iter().any(|(_, channel)| channel.has_folders(&*Env::real().disk)) {
-        let folder = state_dir.display();
-        return Err(Error::retry(format_args!(
-            "no agent has run in {folder}; give the agent's own -f and --state-dir, or run this as its user"
-        )));
-    }
-    let left = super::agent::block_on(async {
-        match Client::if_running(state_dir).await? {
-            Some(agent) => follow(agent, state_dir, args.patience()).await,
-            None => {
-                log::info!("no agent is running in {}; delivering what it has left", state_dir.display());
-                deliver(&configured, &Earlier::read(&configured).1, args.patience()).await
-            }
+    let Configured { run, state_dir, .. } = &configured;
+    let has_run = check_folders(&configured)?;
+    let left = runtime::block_on(async {
+        if let Some(agent) = Client::if_running(state_dir).await? {
+            return follow(agent, state_dir, args.patience()).await;
         }
+        log::info!("no agent is running in {}; delivering what it has left", state_dir.display());
+        if !has_run {
+            run.note_before_start(state_dir);
+        }
+        deliver(&configured, &Earlier::read(&configured).1, args.patience()).await
     })?;
-    conclude(&configured, left, "is drained and stopped")
+    args.conclude(&configured, left, "is drained and stopped")
+}
+
+/// With other folders than its own, an agent would look stopped and empty. Returns whether flumen has run it, and not
+/// only Flume.
+fn check_folders(Configured { plan, run, state_dir, .. }: &Configured) -> Result<bool> {
+    let (disk, folder) = (&*Env::real().disk, state_dir.display());
+    let channels = channel::file_channels(plan, None).unwrap_or_default();
+    let doubt = match Run::last_in(state_dir)? {
+        None if channels.iter().any(|it| it.1.has_folders(disk))
+            && !channels.iter().any(|it| it.1.has_ledger(disk)) =>
+        {
+            return Ok(false);
+        }
+        None => format!("no agent has run in {folder}"),
+        Some(last) if !last.is_same_agent(run) => {
+            format!("{folder} belongs to agent {} of {}", last.agent, last.places.join(" "))
+        }
+        // The default folders differ from user to user.
+        Some(last) => match channels.iter().find(|it| !it.1.has_folders(disk)) {
+            Some((missing, _)) if last.configuration == run.configuration && !state::is_in_use(state_dir) => {
+                format!("the folders of channel {} are not there", missing.name)
+            }
+            _ => return Ok(true),
+        },
+    };
+    Err(Error::retry(format_args!("{doubt}; give the agent's own -n, -f and --state-dir, and run this as its user")))
 }
 
 impl Args {
     pub fn patience(&self) -> Patience {
-        let now = Instant::now();
-        Patience { limit: Duration::from_secs(self.timeout.into()), measure: 0, changed: now, logged: now }
+        let limit = Duration::from_secs(self.timeout.into());
+        Patience { limit, measure: 0, changed: Instant::now(), progress: Progress::start() }
     }
-}
 
-/// Prints what is left, with any dead letters, which nothing else would ever deliver.
-pub fn conclude(configured: &Configured, mut left: Vec<String>, success: &str) -> Result<ExitCode> {
-    left.extend(deadletter::leftovers(configured)?);
-    if left.is_empty() {
-        println!("agent {} {success}", configured.plan.agent.escape_debug());
-        return Ok(ExitCode::SUCCESS);
+    /// Prints what is left, with any dead letters, which nothing else would ever deliver.
+    pub fn conclude(&self, configured: &Configured, mut left: Vec<String>, success: &str) -> Result<ExitCode> {
+        left.extend(deadletter::leftovers(configured)?);
+        let (agent, is_done) = (&configured.plan.agent, left.is_empty());
+        self.format.print(
+            &serde_json::json!({ "agent": agent, "done": is_done, "left": left }),
+            |out| match is_done {
+                true => writeln!(out, "agent {} {}", Printable(agent), Printable(success)),
+                false => left.iter().try_for_each(|line| writeln!(out, "left: {}", Printable(line))),
+            },
+        )?;
+        Ok(output::exit_code(is_done))
     }
-    left.iter().for_each(|line| println!("left: {}", flumen_config::Printable(line)));
-    Ok(ExitCode::FAILURE)
 }
 
 /// Runs a stopped agent without its sources until it is empty. Returns what is left.
 pub async fn deliver(
-    Configured { plan, state_dir, launch }: &Configured,
+    Configured { plan, state_dir, launch, .. }: &Configured,
     earlier: &[Plan],
     mut patience: Patience,
 ) -> Result<Vec<String>> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    state::refuse_root_in(state_dir)?;
+    let mut signals = StopSignals::catch()?;
+    patience.progress.show(|| "opening the channels".into());
     let options = Options { env: Env::real(), state_dir: state_dir.clone(), launch: launch.clone() };
     let mut agent = Agent::start_without_sources(earlier, plan, options).await?;
     agent.begin_drain();
     let mut left = agent.work_left();
     while !left.lines.is_empty() && patience.lasts(&left) {
         tokio::select! {
-            _ = terminate.recv() => break,
-            _ = interrupt.recv() => break,
+            _ = signals.next() => break,
             () = sleep(LOOK_PERIOD) => agent.move_sinks_on().await,
         }
         left = agent.work_left();
@@ -94,7 +122,7 @@ async fn follow(agent: Client, state_dir: &Path, mut patience: Patience) -> Resu
     let last_line = loop {
         match reports.next().await? {
             None => break "the agent was stopped before it had drained",
-            Some(Progress { left, is_final: true }) => {
+            Some(DrainReport { left, is_final: true }) => {
                 drop(reports);
                 // What is run next may need the agent's ports and locks.
                 while Client::if_running(state_dir).await?.is_some() {
@@ -102,7 +130,7 @@ async fn follow(agent: Client, state_dir: &Path, mut patience: Patience) -> Resu
                 }
                 return Ok(left.lines);
             }
-            Some(Progress { left, .. }) => latest = left,
+            Some(DrainReport { left, .. }) => latest = left,
         }
         if !patience.lasts(&latest) {
             break "the agent goes on draining with its intake stopped, and exits when it is empty";
@@ -115,19 +143,16 @@ pub struct Patience {
     limit: Duration,
     measure: u64,
     changed: Instant,
-    logged: Instant,
+    progress: Progress,
 }
 
 impl Patience {
-    /// Also logs the work now and then.
+    /// Also shows the work.
     fn lasts(&mut self, left: &WorkLeft) -> bool {
         if std::mem::replace(&mut self.measure, left.measure) != left.measure {
             self.changed = Instant::now();
         }
-        if self.logged.elapsed() >= LOG_PERIOD {
-            self.logged = Instant::now();
-            left.lines.iter().for_each(|line| log::info!("{line}"));
-        }
+        self.progress.show(|| left.lines.join("; "));
         self.changed.elapsed() < self.limit
     }
 }

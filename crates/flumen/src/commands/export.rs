@@ -2,10 +2,11 @@
 
 use super::{channel, drain};
 use crate::configuration::Configured;
+use crate::runtime;
 use flumen_core::component::SinkSettings;
 use flumen_core::plan::{Plan, PlannedSink};
 use flumen_core::settings::Section;
-use flumen_core::{Env, Error, Result};
+use flumen_core::{Error, Result};
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -16,6 +17,7 @@ const AVRO: &str = "avro";
 #[derive(clap::Args)]
 #[group(skip)]
 #[command(mut_arg("zookeeper_base", |base| base.short(None)))]
+#[command(after_help = "Example:\n  flumen channel export c1 -n a1 -f flume.conf -H spare.example.com -p 4141")]
 pub struct Args {
     #[command(flatten)]
     drain: drain::Args,
@@ -38,7 +40,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         return Err(Error::retry("the agent has several file channels; name one"));
     };
     // It also refuses folders that are in use, or hold no channel.
-    let report = file_channel.inspect(&*Env::real().disk, false)?;
+    let report = channel::inspect_one(&planned.name, file_channel, false)?;
     for (sink, file) in channel::unfinished_files(&report) {
         log::warn!(
             "sink {sink} has not finished {file}, whose last events are exported too; `flumen drain` finishes it"
@@ -57,8 +59,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let agent = configured.plan.agent.clone();
     let plan = Plan { agent, channels: vec![planned.clone()], sinks: vec![sink], ..Plan::default() };
     let (success, configured) = (format!("has exported channel {}", planned.name), Configured { plan, ..configured });
-    let left = super::agent::block_on(drain::deliver(&configured, &[], args.drain.patience()))?;
-    drain::conclude(&configured, left, &success)
+    let left = runtime::block_on(drain::deliver(&configured, &[], args.drain.patience()))?;
+    args.drain.conclude(&configured, left, &success)
 }
 
 impl Args {

@@ -1,39 +1,38 @@
-//! One file for each command.
+//! One file or folder for each command.
 
 mod agent;
 mod audit;
 mod avro_client;
 mod channel;
 mod check;
-mod connect;
 mod deadletter;
 mod decrypt;
 mod drain;
+mod event;
 mod export;
 mod keygen;
 mod load;
+mod manual;
 mod plan;
 mod restrain;
 mod tap;
 mod test;
 mod top;
+mod version;
 mod why;
 
-pub use agent::block_on;
-
-use flumen_config::{Diagnostic, without_secrets};
-use flumen_core::component::{Context, Launch, SinkSettings};
-use flumen_core::plan::{Plan, PlannedSource};
+use crate::output::Format;
+use flumen_config::Diagnostic;
+use flumen_core::component::SinkSettings;
+use flumen_core::plan::Plan;
 use flumen_core::settings::Section;
-use flumen_core::stats::{Role, Stats};
-use flumen_core::{Batch, Env, Error, Result};
-use std::collections::BTreeMap;
-use std::fmt::Display;
-use std::io::{self, Write};
+use flumen_core::{Error, Result};
 use std::process::ExitCode;
 use std::sync::Arc;
 
+// Only the options of the command that runs are built, so that an agent does not keep the others' code in memory.
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Run an agent until SIGTERM or SIGINT
     #[command(alias = "node")]
@@ -57,12 +56,13 @@ pub enum Command {
     /// Stress-test a chain through log files or an avro source, and count what was lost or repeated
     Load(load::Args),
     /// Stop an agent's intake, deliver all that it holds, close its files and end it. It may be running or stopped
+    #[command(after_help = "Example:\n  flumen drain -n a1 -f flume.conf --state-dir /var/lib/flumen/a1 --timeout 300")]
     Drain(drain::Args),
     /// Show, verify or export the file channels of a stopped agent
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example:\n  flumen channel verify -n a1 -f flume.conf")]
     Channel(channel::Action),
     /// List, show, replay or delete the events that interceptors and sinks have set aside
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example:\n  flumen deadletter list -n a1 -f flume.conf")]
     Deadletter(deadletter::Action),
     /// Make a key file, or add a new active key to one
     Keygen(keygen::Args),
@@ -71,7 +71,17 @@ pub enum Command {
     /// Send each line of standard input, a file or a folder to an avro source
     AvroClient(avro_client::Args),
     /// Show flumen's version, and the version of Flume that it stands in for
-    Version,
+    #[command(after_help = "Example:\n  flumen version --json")]
+    Version(Format),
+    /// Print the script with which a shell completes flumen's commands and options
+    #[command(after_help = "Example:\n  flumen completions bash > ~/.local/share/bash-completion/completions/flumen")]
+    Completions {
+        /// The shell that is to read it
+        shell: clap_complete::Shell,
+    },
+    /// Print the manual page, in roff
+    #[command(after_help = "Example:\n  flumen man | man -l -")]
+    Man,
     #[command(hide = true)]
     Tool {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
@@ -84,9 +94,9 @@ impl Command {
     pub fn may_run_scripts(&self) -> bool {
         match self {
             Self::Check(args) => args.resolves(),
-            Self::Why(_) | Self::Keygen(_) | Self::Decrypt(_) | Self::Version | Self::Tool { .. } => false,
-            Self::Audit(_) | Self::Top(_) | Self::Tap(_) | Self::Restrain(_) | Self::Plan(_) => false,
-            _ => true,
+            Self::Agent(_) | Self::Test(_) | Self::Load(_) | Self::AvroClient(_) => true,
+            Self::Drain(_) | Self::Channel(_) | Self::Deadletter(_) => true,
+            _ => false,
         }
     }
 
@@ -109,10 +119,9 @@ impl Command {
             Self::Keygen(args) => keygen::run(args),
             Self::Decrypt(args) => decrypt::run(args),
             Self::AvroClient(args) => avro_client::run(args),
-            Self::Version => {
-                println!("flumen {}\nCompatible with Flume 1.11.0", env!("CARGO_PKG_VERSION"));
-                Ok(ExitCode::SUCCESS)
-            }
+            Self::Version(format) => version::run(format),
+            Self::Completions { shell } => manual::completions(shell),
+            Self::Man => manual::man(),
             Self::Tool { .. } => {
                 Err(Error::retry("flumen does not have Flume's tools; `flumen channel verify` checks a file channel"))
             }
@@ -136,52 +145,4 @@ fn sink_of(alias: &str, section: &mut Section, label: &str) -> Result<Arc<dyn Si
         crate::configuration::log_problem(&problem, &problem.to_string());
     }
     settings.ok_or_else(|| Error::retry("the sink's settings have errors"))
-}
-
-/// For interceptors that run without their source. They keep no state.
-fn dry_context(source: &PlannedSource, launch: Arc<Launch>) -> Context {
-    Context { env: Env::real(), stats: Stats::new(Role::Source, &source.name), state_dir: Default::default(), launch }
-}
-
-/// One line, without secrets, and with whatever could steer a terminal escaped.
-fn show_event(out: &mut dyn Write, title: impl Display, batch: &Batch, event: usize) -> io::Result<()> {
-    let headers: BTreeMap<_, _> =
-        batch.headers(event).map(|(name, value)| (without_secrets(name), without_secrets(value))).collect();
-    writeln!(out, "{title}  {headers:?} {:?}", without_secrets(&String::from_utf8_lossy(batch.body(event))))
-}
-
-/// One line. JSON allows some characters that could steer a terminal, and those are escaped too.
-fn write_json(out: &mut dyn Write, value: &impl serde::Serialize) -> io::Result<()> {
-    for character in serde_json::to_string(value)?.chars() {
-        if character == '\x7f' || (!character.is_ascii() && character.escape_debug().len() > 1) {
-            character.encode_utf16(&mut [0; 2]).iter().try_for_each(|unit| write!(out, "\\u{unit:04x}"))?;
-        } else {
-            out.write_all(character.encode_utf8(&mut [0; 4]).as_bytes())?;
-        }
-    }
-    writeln!(out)
-}
-
-/// Standard output, buffered. Once a reader such as `head` has seen enough, the process ends as on SIGPIPE.
-fn output() -> impl Write {
-    struct Quiet;
-
-    fn end_if_unread<T>(result: io::Result<T>) -> io::Result<T> {
-        match result {
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => std::process::exit(141),
-            other => other,
-        }
-    }
-
-    impl Write for Quiet {
-        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-            end_if_unread(io::stdout().write(bytes))
-        }
-
-        fn flush(&mut self) -> io::Result<()> {
-            end_if_unread(io::stdout().flush())
-        }
-    }
-
-    io::BufWriter::new(Quiet)
 }

@@ -1,13 +1,15 @@
 //! `flumen pause`, `throttle` and `resume`
 
 use crate::control::{self, AgentAddress};
+use crate::output::Format;
+use crate::runtime;
 use flumen_config::Printable;
 use flumen_core::Result;
 use flumen_core::stats::Restraint;
-use std::io::Write;
 use std::process::ExitCode;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Action {
     /// Have a source take in nothing, or a sink deliver nothing. Its events wait
     #[command(after_help = "Example:\n  flumen pause k1")]
@@ -45,27 +47,20 @@ pub struct Which {
     /// A source or a sink, as k1 or sink.k1
     #[arg(index = 1)]
     component: String,
-    /// Print the change as JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    format: Format,
     #[command(flatten)]
     agent: AgentAddress,
 }
 
 pub fn run(action: Action) -> Result<ExitCode> {
-    let (Which { component, json, agent }, restraint, force) = match action {
+    let (Which { component, format, agent }, restraint, force) = match action {
         Action::Pause { which, force } => (which, Some(Restraint::Paused), force.force),
         Action::Throttle { which, rate, force } => (which, Some(rate), force.force),
         Action::Resume(which) => (which, None, false),
     };
-    let change = super::block_on(async { agent.find().await?.restrain(&component, restraint, force).await })?;
-    let mut out = super::output();
-    if json {
-        super::write_json(&mut out, &change)?;
-    } else {
-        let end = if change.now.is_some() { ", until `flumen resume` or until the agent stops" } else { "" };
-        writeln!(out, "{}{end}", Printable(&change.to_string()))?;
-    }
-    out.flush()?;
+    let change = runtime::block_on(async { agent.find().await?.restrain(&component, restraint, force).await })?;
+    let end = if change.now.is_some() { ", until `flumen resume` or until the agent stops" } else { "" };
+    format.print(&change, |out| writeln!(out, "{}{end}", Printable(&change.to_string())))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -1,10 +1,10 @@
 //! `flumen tap`
 
 use crate::control::{AgentAddress, MOST_EVENTS_PER_SECOND, Shown, Spot};
+use crate::output::{self, Format};
+use crate::runtime;
 use flumen_config::Printable;
 use flumen_core::{Error, Result};
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
@@ -21,23 +21,22 @@ pub struct Args {
     /// End after this many events [default: at Ctrl-C]
     #[arg(long, value_name = "EVENTS")]
     count: Option<NonZeroUsize>,
-    /// Print each event as a line of JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    format: Format,
     #[command(flatten)]
     agent: AgentAddress,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    super::block_on(async {
+    runtime::block_on(async {
         let agent = args.agent.find().await?;
-        let (mut samples, mut out) = (agent.tap(&args.spot, args.rate).await?, super::output());
+        let (mut samples, mut out) = (agent.tap(&args.spot, args.rate).await?, output::stdout());
         log::info!("tapping {}, for up to {} events a second", args.spot.component, args.rate);
         let mut wanted = args.count.map_or(usize::MAX, NonZeroUsize::get);
         while wanted > 0 {
             let gone = || Error::retry(format_args!("{agent} has stopped, or no longer has {}", args.spot.component));
             for event in samples.next().await?.ok_or_else(gone)?.iter().take(wanted) {
-                if args.json { super::write_json(&mut out, event) } else { write_text(&mut out, event) }?;
+                args.format.write(&mut out, event, |out| write_text(out, event))?;
                 wanted -= 1;
             }
             out.flush()?;
@@ -46,10 +45,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     })
 }
 
-fn write_text(out: &mut impl Write, event: &Shown) -> io::Result<()> {
-    let time = Timestamp::from_millisecond(event.at_ms).unwrap_or_default().to_zoned_datetime(TimeZone::system());
+fn write_text(out: &mut dyn Write, event: &Shown) -> io::Result<()> {
     let headers: Vec<_> = event.headers.iter().map(|(name, value)| format!("{name}={value}")).collect();
     let rest = if event.is_cut() { format!("... ({} bytes in all)", event.bytes) } else { String::new() };
-    let (time, headers) = (time.strftime("%H:%M:%S%.3f"), headers.join(", "));
+    let (time, headers) = (output::local_time(event.at_ms, "%H:%M:%S%.3f"), headers.join(", "));
     writeln!(out, "{time}  {{{}}}  {}{rest}", Printable(&headers), Printable(&event.body))
 }

@@ -1,18 +1,24 @@
 //! `flumen test`
 
-use super::show_event;
+use super::event;
 use crate::configuration::FileArgs;
+use crate::launch;
+use crate::output::{self, Format};
 use flumen_agent::{Chain, Rejected, Router, Step};
 use flumen_config::{Printable, without_secrets};
 use flumen_core::batch::Headers;
 use flumen_core::component::OnError;
 use flumen_core::limits::{BATCH_TARGET_BYTES, MAX_EVENT_BYTES, MIB};
 use flumen_core::plan::Route;
+use flumen_core::stats::Role;
 use flumen_core::{Batch, Doing, Error, Result};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::process::ExitCode;
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  flumen test -f flume.conf --source r1 < app.log
+  flumen test -f flume.conf --source r1 -H type=click --whole --json < events.gz")]
 pub struct Args {
     #[command(flatten)]
     file: FileArgs,
@@ -26,8 +32,10 @@ pub struct Args {
     #[arg(short = 'H', long = "header", value_name = "NAME=VALUE", value_parser = header)]
     headers: Vec<(String, String)>,
     /// Write only the bodies that reach a channel, unescaped, one to a line. Rejected events go to standard error
-    #[arg(long)]
+    #[arg(long, conflicts_with = "json")]
     raw: bool,
+    #[command(flatten)]
+    format: Format,
 }
 
 fn header(text: &str) -> Result<(String, String), &'static str> {
@@ -39,12 +47,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let plan = options.plan(&options.read()?)?;
     let source = plan.sources.iter().find(|source| source.name == args.source);
     let source = source.ok_or_else(|| super::lacking(&plan, "source", Some(&args.source)))?;
-    let chain = Chain::start(&source.interceptors, &super::dry_context(source, crate::launch::get()))?;
+    let chain = Chain::start(&source.interceptors, &launch::context(Role::Source, &source.name))?;
     chain.initialize()?;
     let (router, headers) = (Router::new(source), Headers::from_iter(args.headers));
 
     let mut input = BufReader::with_capacity(BATCH_TARGET_BYTES, io::stdin().lock());
-    let (mut out, mut turn) = (super::output(), 0);
+    let (mut out, mut turn) = (output::stdout(), 0);
     loop {
         let bodies = if args.whole { read_whole(&mut input).map(|body| vec![body]) } else { read_lines(&mut input) };
         let batch = Batch::from_bodies(bodies.doing(|| "cannot read standard input")?);
@@ -59,13 +67,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
                 match args.raw {
                     true if *route == Route::default() => {}
                     true => write_raw(&mut out, &part.lines(events))?,
-                    false => show(&mut out, &flumen_config::route_text(&plan, route), &part.part(events))?,
+                    false => show(&mut out, args.format, &flumen_config::route_text(&plan, route), &part.part(events))?,
                 }
             }
             turn += part.len() as u64;
             for rejected in &rejected {
                 let out: &mut dyn Write = if args.raw { &mut io::stderr().lock() } else { &mut out };
-                show(out, &fate(rejected), &rejected.events)?;
+                show(out, args.format, &fate(rejected), &rejected.events)?;
             }
         }
         out.flush()?;
@@ -121,6 +129,9 @@ fn write_raw(out: &mut impl Write, lines: &[u8]) -> io::Result<()> {
     })
 }
 
-fn show(out: &mut dyn Write, title: &str, batch: &Batch) -> io::Result<()> {
-    (0..batch.len()).try_for_each(|event| show_event(out, Printable(title), batch, event))
+fn show(out: &mut dyn Write, format: Format, fate: &str, batch: &Batch) -> io::Result<()> {
+    event::all_of(batch).try_for_each(|event| {
+        let both = serde_json::json!({ "fate": fate, "event": event });
+        format.write(out, &both, |out| writeln!(out, "{}  {event}", Printable(fate)))
+    })
 }

@@ -1,8 +1,8 @@
 //! Notices when a running agent's configuration changes, and makes a plan of it.
 
+use super::file_events::FileEvents;
 use super::options::Options;
 use super::place::Place;
-use super::writers::Writers;
 use super::{Earlier, Texts, backup};
 use flumen_agent::Agent;
 use flumen_config::Configuration;
@@ -15,8 +15,8 @@ use std::time::Duration;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
-const FILE_PERIOD: Duration = Duration::from_secs(2);
-const SERVER_PERIOD: Duration = Duration::from_secs(30);
+/// For servers, and for changes to files that the kernel does not see, as over NFS.
+const POLL_PERIOD: Duration = Duration::from_secs(30);
 /// A change counts once it has lasted this long, since it may be half of an edit.
 const SETTLING_TIME: Duration = Duration::from_secs(1);
 
@@ -39,7 +39,8 @@ pub struct Edit(Result<(Plan, Configuration)>);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Cause {
-    Time,
+    /// Time has passed, or something has happened near a file.
+    Look,
     ZooKeeper,
     Signal,
 }
@@ -53,22 +54,20 @@ impl Edits {
             let wake = wake.clone();
             tasks.push(spawn(node.clone().watch(move || _ = wake.send(Cause::ZooKeeper))));
         }
+        let files = FileEvents::of(options.places.iter().filter_map(Place::file).cloned().collect());
+        if options.reloads {
+            let wake = wake.clone();
+            tasks.extend(files.follow(move || _ = wake.send(Cause::Look)).map(spawn));
+        }
         tasks.push(spawn(async move {
             while hang_up.recv().await.is_some() {
                 let _ = wake.send(Cause::Signal);
             }
         }));
-        let files = options.places.iter().filter_map(Place::file).cloned().collect();
-        let watcher = Watcher { options: options.clone(), writers: Writers::of(files), causes, tried: texts.map(Some) };
+        let watcher = Watcher { options: options.clone(), files, causes, tried: texts.map(Some) };
         let thread = std::thread::Builder::new().name("flumen-conf".into());
         thread.spawn(move || watcher.run(&found)).doing(|| "cannot start threads")?;
         Ok(Self { options, running: configuration, edits, _tasks: tasks })
-    }
-
-    /// Without secrets, and with whole paths.
-    pub fn places(&self) -> Vec<String> {
-        let whole = |place: &Place| Some(std::path::absolute(place.file()?).ok()?.display().to_string());
-        self.options.places.iter().map(|place| whole(place).unwrap_or_else(|| place.to_string())).collect()
     }
 
     /// The running configuration has proved good.
@@ -84,7 +83,8 @@ impl Edits {
         self.edits.recv().await
     }
 
-    pub async fn apply(&mut self, Edit(edit): Edit, agent: &mut Agent, earlier: &mut Earlier) {
+    /// Returns whether the agent took it.
+    pub async fn apply(&mut self, Edit(edit): Edit, agent: &mut Agent, earlier: &mut Earlier) -> bool {
         let (plan, configuration) = match edit {
             Ok((plan, configuration)) => (Ok(plan), Some(configuration)),
             Err(error) => (Err(error), None),
@@ -92,17 +92,17 @@ impl Edits {
         if plan.is_ok() && agent.live().now().plan.channels.iter().any(|it| it.settings.is_durable()) {
             earlier.keep(&self.running).await;
         }
-        if let (Ok(()), Some(configuration)) = (agent.reload(plan).await, configuration) {
-            self.running = configuration;
-            self.back_up().await;
-        }
+        let (Ok(()), Some(configuration)) = (agent.reload(plan).await, configuration) else { return false };
+        self.running = configuration;
+        self.back_up().await;
+        true
     }
 }
 
 /// It has a thread of its own, since files, servers and config filters may all take long.
 struct Watcher {
     options: Arc<Options>,
-    writers: Writers,
+    files: FileEvents,
     causes: Receiver<Cause>,
     /// What was last handed to the agent, if anything was. `Some(None)` if that was a failure to read.
     tried: Option<Option<Texts>>,
@@ -112,7 +112,7 @@ impl Watcher {
     fn run(mut self, found: &mpsc::Sender<Edit>) {
         while let Some(cause) = self.wait() {
             let mut now = self.options.fetch();
-            if self.writers.are_at_work() || cause == Cause::Time {
+            if self.files.is_being_written() || cause == Cause::Look {
                 now = self.settled(now);
             }
             if cause == Cause::Signal || self.is_new(&now) {
@@ -128,11 +128,10 @@ impl Watcher {
     fn wait(&self) -> Option<Cause> {
         let Options { places, reloads, poll_interval, .. } = &*self.options;
         let is_watched = matches!((&places[..], &self.tried), ([Place::ZooKeeper(_)], Some(Some(_))));
-        let usual = if places.iter().any(Place::is_remote) { SERVER_PERIOD } else { FILE_PERIOD };
-        let period = if *reloads && !is_watched { poll_interval.unwrap_or(usual) } else { Duration::MAX };
+        let period = if *reloads && !is_watched { poll_interval.unwrap_or(POLL_PERIOD) } else { Duration::MAX };
         match self.causes.recv_timeout(period) {
             Ok(first) => Some(self.causes.try_iter().fold(first, Cause::max)),
-            Err(RecvTimeoutError::Timeout) => Some(Cause::Time),
+            Err(RecvTimeoutError::Timeout) => Some(Cause::Look),
             Err(RecvTimeoutError::Disconnected) => None,
         }
     }
@@ -152,7 +151,7 @@ impl Watcher {
         while self.is_new(&now) {
             std::thread::sleep(SETTLING_TIME);
             let before = std::mem::replace(&mut now, self.options.fetch());
-            let is_written = self.writers.are_at_work();
+            let is_written = self.files.is_being_written();
             if !is_written && self.agree(before.as_ref().ok(), now.as_ref().ok()) {
                 break;
             }

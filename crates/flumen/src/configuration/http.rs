@@ -4,11 +4,11 @@ use base64::Engine;
 use flumen_core::limits::MAX_CONFIGURATION_BYTES;
 use flumen_core::settings::Secret;
 use flumen_core::{Env, Error, Result};
-use hyper::body::{Body, Incoming};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
 use hyper::header::{AUTHORIZATION, HOST, LOCATION};
 use hyper::{Request, Response, StatusCode, Uri};
 use hyper_util::rt::TokioIo;
-use std::pin::Pin;
 use std::time::Duration;
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
@@ -25,7 +25,7 @@ impl Login {
 
 /// The body, or a start of it that is longer than a configuration may be. Blocks.
 pub fn get(url: &Uri, login: Option<&Login>) -> Result<Vec<u8>> {
-    crate::commands::block_on(async {
+    crate::runtime::block_on(async {
         let in_time = tokio::time::timeout(TIME_LIMIT, follow(url, login)).await;
         in_time.unwrap_or_else(|_| Err(Error::retry("no whole answer came within a minute")))
     })
@@ -78,7 +78,7 @@ async fn request(url: &Uri, login: Option<&Login>) -> Result<Response<Incoming>>
 async fn body_of(mut body: Incoming) -> Result<Vec<u8>> {
     let mut text = Vec::new();
     while text.len() <= MAX_CONFIGURATION_BYTES
-        && let Some(frame) = std::future::poll_fn(|context| Pin::new(&mut body).poll_frame(context)).await
+        && let Some(frame) = body.frame().await
     {
         text.extend(frame.map_err(Error::retry)?.into_data().unwrap_or_default());
     }

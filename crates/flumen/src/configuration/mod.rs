@@ -3,10 +3,10 @@
 mod backup;
 mod earlier;
 mod edits;
+mod file_events;
 mod http;
 mod options;
 mod place;
-mod writers;
 mod zookeeper;
 
 pub use earlier::Earlier;
@@ -15,6 +15,7 @@ pub use options::FileArgs;
 pub use place::read_properties;
 
 use crate::launch;
+use crate::state::Run;
 use flumen_config::{Commands, Configuration, Diagnostic};
 use flumen_core::component::Launch;
 use flumen_core::plan::Plan;
@@ -25,7 +26,7 @@ use place::Place;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-/// The options of each command that works on one agent.
+// The options of each command that works on one agent.
 #[derive(clap::Args)]
 pub struct AgentArgs {
     #[command(flatten)]
@@ -38,6 +39,7 @@ pub struct AgentArgs {
 /// An agent whose configuration has no errors.
 pub struct Configured {
     pub plan: Plan,
+    pub run: Run,
     pub state_dir: PathBuf,
     pub launch: Arc<Launch>,
 }
@@ -53,9 +55,11 @@ impl AgentArgs {
     pub fn load_to_run(&self) -> Result<(Configured, Origin)> {
         let (mut options, launch) = (self.file.options()?, launch::get());
         let Some(agent) = &options.agent else { options::exit_for_want_of("--name <AGENT>") };
+        let identities: Vec<_> = options.places.iter().map(Place::identity).collect::<Result<_>>()?;
+        let mut run = Run::new(agent, options.places.iter().map(Place::in_full).collect(), &identities);
         let state_dir = match &self.state_dir {
             Some(given) => std::path::absolute(given)?,
-            None => default_state_dir(agent, &options.places, &launch)?,
+            None => run.default_folder(&launch)?,
         };
         let is_remote = options.places.iter().any(Place::is_remote);
         options.backup = options.backup.or(is_remote.then(|| state_dir.join(backup::DEFAULT_NAME)));
@@ -68,17 +72,10 @@ impl AgentArgs {
             Ok(texts) => planned(options.parse(&texts), Some(texts)),
             Err(error) => from_backup(error),
         }?;
-        Ok((Configured { plan, state_dir, launch }, Origin { options, configuration, texts }))
+        run.configuration = configuration.hash();
+        let state_dir = if self.state_dir.is_some() || is_remote { state_dir } else { run.follow_move(state_dir) };
+        Ok((Configured { plan, run, state_dir, launch }, Origin { options, configuration, texts }))
     }
-}
-
-/// Many agents on one host are all called `a1`, so their files' paths tell them apart.
-fn default_state_dir(agent: &str, places: &[Place], launch: &Launch) -> Result<PathBuf> {
-    let home = launch.properties.get("user.home").map(PathBuf::from).or_else(std::env::home_dir);
-    let home = home.ok_or_else(|| Error::retry("the user has no home folder; give --state-dir"))?;
-    let identities: Vec<_> = places.iter().map(Place::identity).collect::<Result<_>>()?;
-    let hash = xxhash_rust::xxh3::xxh3_64(&identities.join(&0));
-    Ok(std::path::absolute(home)?.join(".flumen").join(format!("{}-{hash:016x}", agent.replace('/', "_"))))
 }
 
 impl Options {

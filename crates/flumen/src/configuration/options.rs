@@ -40,7 +40,7 @@ pub struct FileArgs {
     /// Where the agent keeps its last good configuration [default: the state folder, if it comes from a server]
     #[arg(short, long, value_name = "DIR")]
     backup_directory: Option<PathBuf>,
-    /// Between looks for a changed configuration [default: 2, or 30 with a URL]
+    /// Between looks for a changed configuration. An edit of a local file is noticed without one [default: 30]
     #[arg(short = 'i', long, value_name = "SECONDS")]
     poll_interval: Option<String>,
     /// Reload on SIGHUP only

@@ -62,6 +62,12 @@ impl Place {
         text.and_then(within_limit).doing(|| format!("cannot read {self}"))
     }
 
+    /// As it is displayed, but with a file's whole path.
+    pub fn in_full(&self) -> String {
+        let path = self.file().and_then(|file| std::path::absolute(file).ok());
+        path.map_or_else(|| self.to_string(), |path| path.display().to_string())
+    }
+
     /// The same from any working folder.
     pub fn identity(&self) -> Result<Vec<u8>> {
         let file = match self {

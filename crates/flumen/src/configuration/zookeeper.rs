@@ -32,7 +32,7 @@ impl Node {
 
     /// Blocks.
     pub fn read(&self) -> Result<Vec<u8>> {
-        crate::commands::block_on(async {
+        crate::runtime::block_on(async {
             let data = self.servers.connect(&Env::real(), None).await?.data(&self.path).await?;
             data.map(Vec::from).ok_or_else(|| Error::retry("there is no such node"))
         })

@@ -3,6 +3,7 @@
 use super::client::Client;
 use super::token::Token;
 use super::{ABOUT, About, socket};
+use crate::state::is_same_file;
 use flumen_config::Printable;
 use flumen_core::{Doing, Error, Result};
 use hyper::Uri;
@@ -38,45 +39,52 @@ impl AgentAddress {
     }
 
     pub async fn find(&self) -> Result<Client> {
+        match self.running().await? {
+            Some(client) => Ok(client),
+            None => Err(self.absence().await?),
+        }
+    }
+
+    /// `None` if no such agent runs. It is an error if several do.
+    pub async fn running(&self) -> Result<Option<Client>> {
         if let Some(url) = &self.url {
-            return Ok(Client::remote(server(url)?, self.token_file.as_deref().map(Token::read).transpose()?));
+            return Ok(Some(Client::remote(server(url)?, self.token_file.as_deref().map(Token::read).transpose()?)));
         }
-        let within = self.state_dir.as_ref().map(|it| it.canonicalize().unwrap_or_else(|_| it.clone()));
-        let (own, foreign): (Vec<_>, Vec<_>) = match &within {
-            Some(folder) if socket::connect(folder).await?.is_some() => (vec![folder.clone()], Vec::new()),
-            _ => (socket::state_dirs()?.into_iter())
-                .filter(|it| within.as_ref().is_none_or(|folder| it.starts_with(folder)))
-                .partition(|it| socket::is_own(it)),
-        };
+        let (own, _) = socket::find(self.state_dir.as_deref()).await?;
         if let ([only], None, None) = (&own[..], &self.name_of_agent, &self.conf_file) {
-            return Ok(Client::local(only));
+            return Ok(Some(Client::local(only)));
         }
+        self.conf_file.iter().try_for_each(|file| file.metadata().map(drop).doing(|| file.display()))?;
         let mut found = futures_util::future::join_all(own.iter().map(|it| Candidate::ask(it))).await;
-        let file = self.conf_file.as_ref().map(|it| it.canonicalize().doing(|| it.display())).transpose()?;
-        let is_meant = |about: &About| {
-            let runs =
-                |file: &PathBuf| about.places.iter().any(|it| Path::new(it).canonicalize().is_ok_and(|it| it == *file));
-            self.name_of_agent.as_ref().is_none_or(|name| *name == about.name) && file.as_ref().is_none_or(runs)
-        };
-        found.retain(|candidate| candidate.about.as_ref().is_none_or(is_meant));
+        found.retain(|candidate| candidate.about.as_ref().is_none_or(|it| self.may_mean(&it.name, &it.places)));
         match &found[..] {
-            [only] if only.about.is_some() => Ok(Client::local(only.state_dir)),
-            [] => {
-                foreign.iter().for_each(|it| eprintln!("  {}   another user's", option_for(it)));
-                let named = self.name_of_agent.as_ref().map(|name| format!(" named {name}")).unwrap_or_default();
-                let named = named + &file.map(|file| format!(" with {}", file.display())).unwrap_or_default();
-                let place = within.map_or("on this host".into(), |folder| format!("in {}", folder.display()));
-                let cure = match foreign.is_empty() {
-                    true => "start it, or give --url http://HOST:PORT",
-                    false => "run this as the agent's user, or as root with one of the options above",
-                };
-                Err(Error::retry(format_args!("no agent of yours{named} is running {place}; {cure}")))
-            }
+            [] => Ok(None),
+            [only] if only.about.is_some() => Ok(Some(Client::local(only.state_dir))),
             several => {
                 several.iter().for_each(Candidate::list);
                 Err(Error::retry(format_args!("{} agents are running; add one of the options above", several.len())))
             }
         }
+    }
+
+    /// Whether `-n` and `-f` fit the agent that has its configuration in these places.
+    pub fn may_mean(&self, agent: &str, places: &[String]) -> bool {
+        let runs = |file: &PathBuf| places.iter().any(|place| is_same_file(Path::new(place), file));
+        self.name_of_agent.as_ref().is_none_or(|name| name == agent) && self.conf_file.as_ref().is_none_or(runs)
+    }
+
+    /// The error for when none runs. Lists the agents of other users.
+    pub async fn absence(&self) -> Result<Error> {
+        let (_, foreign) = socket::find(self.state_dir.as_deref()).await?;
+        foreign.iter().for_each(|it| eprintln!("  {}   another user's", option_for(it)));
+        let named = self.name_of_agent.as_ref().map(|name| format!(" named {name}")).unwrap_or_default();
+        let named = named + &self.conf_file.as_ref().map(|it| format!(" with {}", it.display())).unwrap_or_default();
+        let place = self.state_dir.as_ref().map_or("on this host".into(), |folder| format!("in {}", folder.display()));
+        let cure = match foreign.is_empty() {
+            true => "start it, or give --url http://HOST:PORT",
+            false => "run this as the agent's user, or as root with one of the options above",
+        };
+        Ok(Error::retry(format_args!("no agent of yours{named} is running {place}; {cure}")))
     }
 }
 
@@ -103,10 +111,7 @@ impl<'a> Candidate<'a> {
 /// Fit to be pasted into a shell.
 fn option_for(state_dir: &Path) -> String {
     let path = Printable(&state_dir.to_string_lossy()).to_string();
-    match path.chars().all(|it| it.is_alphanumeric() || "/._-".contains(it)) {
-        true => format!("--state-dir {path}"),
-        false => format!("--state-dir '{}'", path.replace('\'', r"'\''")),
-    }
+    format!("--state-dir {}", shlex::try_quote(&path).expect("a printable text has no NUL"))
 }
 
 /// The scheme may be left out, and the address of `/metrics` will do.

@@ -1,7 +1,7 @@
 //! One hour's counts, for `flumen audit`. Like the status, they need no token.
 
 use super::Client;
-use super::query::Query;
+use crate::monitoring::Query;
 use flumen_agent::View;
 use flumen_agent::counts::{Heard, Sheet, read_heard, read_sheet, read_told, sheet};
 use flumen_core::counts::Hour;

@@ -1,7 +1,8 @@
 //! A running agent's drain, as `flumen drain` asks for it and follows it.
 
 use super::client::{Client, Lines};
-use super::server::line_of;
+use crate::monitoring::server::line_of;
+use crate::systemd;
 use flumen_agent::{Agent, WorkLeft};
 use flumen_core::Result;
 use flumen_core::component::Stop;
@@ -18,7 +19,7 @@ const REPORT_PERIOD: Duration = Duration::from_millis(50);
 const TIME_TO_HEAR: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Progress {
+pub struct DrainReport {
     #[serde(with = "Left")]
     pub left: WorkLeft,
     pub is_final: bool,
@@ -32,7 +33,7 @@ struct Left {
 }
 
 impl Client {
-    pub async fn drain(&self) -> Result<Lines<Progress>> {
+    pub async fn drain(&self) -> Result<Lines<DrainReport>> {
         self.follow(Method::POST, PATH).await
     }
 }
@@ -40,7 +41,7 @@ impl Client {
 #[derive(Clone, Default)]
 pub struct Drain {
     asked: Stop,
-    progress: watch::Sender<Progress>,
+    progress: watch::Sender<DrainReport>,
 }
 
 impl Drain {
@@ -60,6 +61,7 @@ impl Drain {
     /// Returns whether the agent is empty. It must not be cancelled, so it asks whether to go on.
     pub async fn run(&self, agent: &mut Agent, goes_on: impl Fn() -> bool) -> bool {
         log::info!("draining: the intake stops, and the agent exits when all is delivered");
+        systemd::status("draining");
         agent.begin_drain();
         while let left = agent.work_left()
             && !left.lines.is_empty()
@@ -67,7 +69,7 @@ impl Drain {
             if !goes_on() {
                 return false;
             }
-            self.progress.send_replace(Progress { left, is_final: false });
+            self.progress.send_replace(DrainReport { left, is_final: false });
             sleep(REPORT_PERIOD).await;
             agent.move_sinks_on().await;
         }
@@ -77,7 +79,7 @@ impl Drain {
     /// Follows [`Self::run`].
     pub async fn end(&self, agent: Agent) {
         let left = WorkLeft { measure: 0, lines: agent.end_drain().await };
-        self.progress.send_replace(Progress { left, is_final: true });
+        self.progress.send_replace(DrainReport { left, is_final: true });
         let _ = timeout(TIME_TO_HEAR, self.progress.closed()).await;
     }
 }

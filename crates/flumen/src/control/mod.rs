@@ -2,9 +2,9 @@
 
 mod address;
 mod client;
+mod component;
 mod counts;
 mod drain;
-mod query;
 mod restrain;
 mod rolling;
 mod server;
@@ -16,11 +16,12 @@ mod token;
 pub use address::AgentAddress;
 pub use client::Client;
 pub use counts::Counted;
-pub use drain::Progress;
+pub use drain::DrainReport;
 pub use restrain::{in_words, throttle};
 pub use rolling::Rolling;
 pub use server::{Port, Server};
 pub use several::several;
+pub use socket::state_dirs;
 pub use tap::{MOST_EVENTS_PER_SECOND, Shown, Spot};
 
 use serde::{Deserialize, Serialize};

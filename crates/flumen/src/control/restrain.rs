@@ -1,7 +1,7 @@
 //! Pausing, throttling and resuming, at both ends.
 
-use super::Client;
-use super::query::{COMPONENT, Query};
+use super::{Client, component};
+use crate::monitoring::Query;
 use crate::quantity::{self, Rate};
 use flumen_agent::View;
 use flumen_agent::control::Controls;
@@ -33,7 +33,7 @@ impl Client {
             Some(Restraint::EventsPerSecond(events)) => (THROTTLE, Some(events.to_string())),
             Some(Restraint::BytesPerSecond(bytes)) => (THROTTLE, Some(format!("{bytes}B"))),
         };
-        let pairs = [(COMPONENT, Some(component)), ("rate", rate.as_deref()), ("force", force.then_some("true"))];
+        let pairs = [(component::KEY, Some(component)), ("rate", rate.as_deref()), ("force", force.then_some("true"))];
         self.call(Method::POST, &Query::append(path, &pairs)).await
     }
 }
@@ -52,7 +52,7 @@ pub(super) fn serve(path: &str, query: &Query, controls: &Controls, view: &View)
         THROTTLE => Some(throttle(query.need("rate")?).map_err(Error::retry)?),
         _ => None,
     };
-    let control = query.component(controls)?;
+    let control = component::find(query, controls)?;
     let (role, name, label) = (control.stats.role(), control.stats.name(), control.stats.label());
     if role == Role::Channel {
         return Err(Error::retry(format_args!("{label} has no flow of its own; name one of its sources or sinks")));

@@ -1,11 +1,11 @@
 //! The agent's side: the controls, in front of the monitoring port's routes.
 
 use super::drain::{self, Drain};
-use super::query::Query;
 use super::socket::Socket;
 use super::token::Token;
 use super::{ABOUT, About, counts, restrain, rolling, tap};
-use crate::monitoring::{self, Body, Lasting, Routes, reply};
+use crate::monitoring::server::{self, Body, Lasting, as_json, refusal, reply};
+use crate::monitoring::{self, Query, Routes};
 use flumen_agent::control::Controls;
 use flumen_agent::{Agent, Live};
 use flumen_core::component::Launch;
@@ -78,7 +78,7 @@ struct Handler {
 
 impl Handler {
     fn serve(self, listener: Box<dyn Listener>) -> Task {
-        spawn(monitoring::serve(listener, move |request| self.clone().respond(request)))
+        spawn(server::serve(listener, move |request| self.clone().respond(request)))
     }
 
     async fn respond(self, request: Request<Incoming>) -> Response<Body> {
@@ -92,23 +92,23 @@ impl Handler {
             (Access::Own, _) => {}
             (Access::Token(Some(token)), Some(offered)) if token.is(offered) => {}
             (Access::Token(Some(_)), _) => {
-                let mut response = refuse(StatusCode::UNAUTHORIZED, "this needs the agent's token; give --token-file");
+                let mut response = refusal(StatusCode::UNAUTHORIZED, "this needs the agent's token; give --token-file");
                 response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
                 return response;
             }
             (Access::Token(None), _) => {
                 let cure = "run the command on its host, or start it with -Dflume.monitoring.tokenFile=FILE";
-                return refuse(StatusCode::FORBIDDEN, format_args!("its monitoring port is read-only; {cure}"));
+                return refusal(StatusCode::FORBIDDEN, format_args!("its monitoring port is read-only; {cure}"));
             }
         }
-        self.control(&head.method, &head.uri).unwrap_or_else(|error| refuse(StatusCode::BAD_REQUEST, error))
+        self.control(&head.method, &head.uri).unwrap_or_else(|error| refusal(StatusCode::BAD_REQUEST, error))
     }
 
     async fn counts(&self, uri: &Uri) -> Response<Body> {
         match counts::hour(&Query::of(uri)) {
             Ok(hour) => (counts::serve(&self.live.now(), &self.state_dir, hour).await)
-                .map_or_else(|error| refuse(StatusCode::INTERNAL_SERVER_ERROR, error), |counted| json(&counted)),
-            Err(error) => refuse(StatusCode::BAD_REQUEST, error),
+                .map_or_else(|error| refusal(StatusCode::INTERNAL_SERVER_ERROR, error), |counted| json(&counted)),
+            Err(error) => refusal(StatusCode::BAD_REQUEST, error),
         }
     }
 
@@ -127,16 +127,8 @@ impl Handler {
     }
 }
 
-fn refuse(status: StatusCode, reason: impl std::fmt::Display) -> Response<Body> {
-    reply(status, "text/plain;charset=utf-8", format!("{reason}\n"))
-}
-
-pub(super) fn line_of(value: &impl Serialize) -> String {
-    serde_json::to_string(value).expect("its keys are strings") + "\n"
-}
-
 fn json(value: &impl Serialize) -> Response<Body> {
-    reply(StatusCode::OK, "application/json", line_of(value))
+    as_json(StatusCode::OK, value)
 }
 
 /// The lines must keep coming, since only a write shows that the client has gone.

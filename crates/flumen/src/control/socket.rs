@@ -84,6 +84,18 @@ pub async fn connect(state_dir: &Path) -> Result<Option<UnixStream>> {
     }
 }
 
+/// The state folders of the agents in or below `folder`, or with none on the host: this user's, and the others.
+pub async fn find(folder: Option<&Path>) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
+    let within = folder.map(|it| it.canonicalize().unwrap_or_else(|_| it.into()));
+    if let Some(folder) = &within
+        && connect(folder).await?.is_some()
+    {
+        return Ok((vec![folder.clone()], Vec::new()));
+    }
+    let meant = state_dirs()?.into_iter().filter(|it| within.as_ref().is_none_or(|folder| it.starts_with(folder)));
+    Ok(meant.partition(|it| is_own(it)))
+}
+
 /// The state folders of this host's agents, whoever runs them.
 pub fn state_dirs() -> Result<BTreeSet<PathBuf>> {
     const TABLE: &str = "/proc/net/unix";
@@ -96,8 +108,11 @@ pub fn state_dirs() -> Result<BTreeSet<PathBuf>> {
     Ok(table.split(|&byte| byte == b'\n').filter_map(state_dir).collect())
 }
 
+/// The services are root's, whichever user they run as.
 pub fn is_own(state_dir: &Path) -> bool {
-    fs::symlink_metadata(state_dir.join(FOLDER).join(NAME)).is_ok_and(|socket| socket.uid() == own_user())
+    let is_service = state_dir.ancestors().take(2).any(|folder| folder == crate::state::OF_SERVICES);
+    let socket = fs::symlink_metadata(state_dir.join(FOLDER).join(NAME));
+    socket.is_ok_and(|socket| socket.uid() == own_user() || (is_service && own_user() == ROOT))
 }
 
 /// A path that fits an address however deep the folder is, and holds while the descriptor is open.

@@ -1,8 +1,9 @@
 //! A tap, at both ends.
 
 use super::client::{Client, Lines};
-use super::query::{COMPONENT, Query};
-use super::server::line_of;
+use super::component;
+use crate::monitoring::Query;
+use crate::monitoring::server::line_of;
 use flumen_agent::View;
 use flumen_agent::control::{Controls, Point, Sample};
 use flumen_config::without_secrets;
@@ -54,7 +55,7 @@ impl Client {
     pub async fn tap(&self, spot: &Spot, events_per_second: u16) -> Result<Lines<Vec<Shown>>> {
         let (Spot { component, before, after }, rate) = (spot, events_per_second.to_string());
         let pairs = [
-            (COMPONENT, Some(&**component)),
+            (component::KEY, Some(&**component)),
             ("before", before.as_deref()),
             ("after", after.as_deref()),
             ("rate", Some(&rate)),
@@ -64,7 +65,7 @@ impl Client {
 }
 
 pub(super) fn serve(query: &Query, controls: &Controls, view: &View) -> Result<impl Stream<Item = String> + use<>> {
-    let (control, plan) = (query.component(controls)?, &view.plan);
+    let (control, plan) = (component::find(query, controls)?, &view.plan);
     let (role, name, label) = (control.stats.role(), control.stats.name(), control.stats.label());
     let rate = query.need("rate")?.parse().ok().filter(|rate| (1..=MOST_EVENTS_PER_SECOND).contains(rate));
     let rate = rate.ok_or_else(|| Error::retry(format_args!("the rate must be 1 to {MOST_EVENTS_PER_SECOND}")))?;

@@ -6,9 +6,10 @@ pub use properties::report;
 
 use flumen_config::Printable;
 use flumen_core::budget::MEMORY_PROPERTY;
-use flumen_core::component::Launch;
+use flumen_core::component::{Context, Launch};
 use flumen_core::limits::MIB;
-use flumen_core::{Doing, Error, Result};
+use flumen_core::stats::{Role, Stats};
+use flumen_core::{Doing, Env, Error, Result};
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
@@ -59,6 +60,11 @@ pub fn get() -> Arc<Launch> {
     LAUNCH.get().expect("main has prepared it").clone()
 }
 
+/// For a component that runs outside an agent, and keeps no state.
+pub fn context(role: Role, name: &str) -> Context {
+    Context { env: Env::real(), stats: Stats::new(role, name), state_dir: PathBuf::new(), launch: get() }
+}
+
 /// The `flume-env.sh` that `agent` sources.
 pub fn script(conf_dir: Option<&Path>) -> Option<PathBuf> {
     conf_dir.map(|folder| folder.join(SCRIPT)).filter(|script| script.is_file())
@@ -73,8 +79,9 @@ impl Args {
         if let Some(script) = script(conf_dir.as_deref()).filter(|_| may_run_scripts && self.sourced.is_none()) {
             return source(&script);
         }
+        crate::systemd::take_variables();
         let launch = self.launch(conf_dir)?;
-        crate::kerberos::point_at_configuration(LAUNCH.get_or_init(|| launch.into()));
+        point_kerberos_at_configuration(LAUNCH.get_or_init(|| launch.into()));
         Ok(())
     }
 
@@ -113,6 +120,15 @@ fn memory_bytes(text: &str) -> Result<usize> {
     bytes.ok_or_else(|| {
         Error::retry(format_args!("-D{MEMORY_PROPERTY} must be a size of 16MiB or more, such as 512MiB or 2GB"))
     })
+}
+
+/// The Kerberos library reads only the environment.
+#[expect(unsafe_code, reason = "sets an environment variable")]
+fn point_kerberos_at_configuration(launch: &Launch) {
+    if let Some(path) = launch.properties.get("java.security.krb5.conf") {
+        // SAFETY: the process has one thread.
+        unsafe { std::env::set_var("KRB5_CONFIG", path) };
+    }
 }
 
 /// Returns only if it fails.
@@ -160,7 +176,7 @@ pub fn describe() -> Result<ExitCode> {
         ("JVM options", launch.jvm_options.iter().flat_map(|it| it.split('=').next()).map(String::from).collect()),
         ("system properties", launch.properties.keys().cloned().collect()),
     ] {
-        println!("{title}: {}", Printable(&values.join(" ")));
+        crate::output::print(|out| writeln!(out, "{title}: {}", Printable(&values.join(" "))))?;
     }
     Ok(ExitCode::SUCCESS)
 }

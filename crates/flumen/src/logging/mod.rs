@@ -9,10 +9,16 @@ use log::{Level, LevelFilter, Metadata, Record};
 use output::Output;
 use parking_lot::Mutex;
 use repeats::{Line, Repeats};
+use std::fmt::Write;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 /// A message can quote what a peer sent.
 const LONGEST_MESSAGE: usize = 4096;
+/// Room for this much saves growing a line, which counts for the logger sink.
+const USUAL_LINE: usize = 256;
+const TIDYING_PERIOD: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Log")]
@@ -34,28 +40,23 @@ enum Format {
 impl LogArgs {
     /// The lines of `own_crates` are treated as flumen's, and not as a library's.
     pub fn install(self, own_crates: Vec<&'static str>) {
-        let logger = Logger { format: self.log_format, own_crates, repeats: Mutex::default(), output: Output::start() };
-        let logger: &Logger = Box::leak(Box::new(logger));
+        let (format, output, is_tidied) = (self.log_format, Output::start(), AtomicBool::new(false));
+        let logger = LOGGER.get_or_init(|| Logger { format, own_crates, repeats: Mutex::default(), output, is_tidied });
         log::set_logger(logger).expect("the log is installed once");
         log::set_max_level(self.log_level.to_level_filter());
         std::panic::set_hook(Box::new(|panic| log::error!("{panic}")));
-        std::thread::spawn(|| {
-            loop {
-                std::thread::sleep(Duration::from_secs(5));
-                logger.write_chosen(|repeats| repeats.due(Instant::now()));
-                if let dropped @ 1.. = logger.output.take_dropped() {
-                    log::warn!("{dropped} lines are missing from this log, as nothing was reading it");
-                }
-            }
-        });
     }
 }
+
+static LOGGER: OnceLock<Logger> = OnceLock::new();
 
 struct Logger {
     format: Format,
     own_crates: Vec<&'static str>,
     repeats: Mutex<Repeats>,
     output: Output,
+    /// Whether a thread is in [`Self::tidy`]. It changes only under the lock of `repeats`.
+    is_tidied: AtomicBool,
 }
 
 impl log::Log for Logger {
@@ -72,7 +73,9 @@ impl log::Log for Logger {
             return;
         }
         let target = if is_ours && record.target() == module { "" } else { record.target() };
-        let mut line = Line { level: record.level(), target: target.into(), message: record.args().to_string() };
+        let mut message = String::with_capacity(USUAL_LINE);
+        let _ = message.write_fmt(*record.args());
+        let mut line = Line { level: record.level(), target: target.into(), message };
         if module == flumen_components::EVENT_LOG_MODULE {
             // Events must not be dropped, and their sink writes from a thread that may block.
             return output::write_now(&self.format.render(Timestamp::now(), &line, 0));
@@ -83,6 +86,11 @@ impl log::Log for Logger {
             line.message = format!("{}...", &line.message[..line.message.floor_char_boundary(LONGEST_MESSAGE)]);
         }
         self.write_chosen(|repeats| repeats.add(line, Instant::now()));
+        let repeats = self.repeats.lock();
+        if self.has_untold(&repeats) && !self.is_tidied.load(Relaxed) {
+            let thread = std::thread::Builder::new().spawn(|| LOGGER.wait().tidy());
+            self.is_tidied.store(thread.is_ok(), Relaxed);
+        }
     }
 
     fn flush(&self) {
@@ -91,6 +99,25 @@ impl log::Log for Logger {
 }
 
 impl Logger {
+    fn has_untold(&self, repeats: &Repeats) -> bool {
+        repeats.has_counts() || self.output.has_dropped()
+    }
+
+    /// Tells of repeated and dropped lines, and ends when there are none, so that a quiet log wakes nobody.
+    fn tidy(&self) {
+        loop {
+            std::thread::sleep(TIDYING_PERIOD);
+            self.write_chosen(|repeats| repeats.due(Instant::now()));
+            if let dropped @ 1.. = self.output.take_dropped() {
+                log::warn!("{dropped} lines are missing from this log, as nothing was reading it");
+            }
+            let repeats = self.repeats.lock();
+            if !self.has_untold(&repeats) {
+                return self.is_tidied.store(false, Relaxed);
+            }
+        }
+    }
+
     fn write_chosen(&self, choose: impl FnOnce(&mut Repeats) -> Vec<(Line, u64)>) {
         let lines = choose(&mut self.repeats.lock());
         for (line, repeats) in lines {
@@ -101,23 +128,24 @@ impl Logger {
 
 impl Format {
     fn render(self, time: Timestamp, Line { level, target, message }: &Line, repeats: u64) -> String {
-        let time = format!("{time:.3}");
-        let (target, message) = (Printable(target).to_string(), Printable(message));
+        let colon = if target.is_empty() { "" } else { ": " };
+        let (target, message) = (Printable(target), Printable(message));
         match self {
             Self::Text => {
-                let colon = if target.is_empty() { "" } else { ": " };
-                let count = match repeats {
-                    0 => String::new(),
-                    1 => " (repeated once)".into(),
-                    _ => format!(" (repeated {repeats} times)"),
+                let mut text = String::with_capacity(USUAL_LINE);
+                let _ = write!(text, "{time:.3} {level:<5} {target}{colon}{message}");
+                let _ = match repeats {
+                    0 => writeln!(text),
+                    1 => writeln!(text, " (repeated once)"),
+                    _ => writeln!(text, " (repeated {repeats} times)"),
                 };
-                format!("{time} {level:<5} {target}{colon}{message}{count}\n")
+                text
             }
             Self::Json => {
-                let (level, message) = (level.as_str(), message.to_string());
+                let (time, level, message) = (format!("{time:.3}"), level.as_str(), message.to_string());
                 let mut object = serde_json::json!({ "time": time, "level": level, "message": message });
-                if !target.is_empty() {
-                    object["target"] = target.into();
+                if !target.0.is_empty() {
+                    object["target"] = target.to_string().into();
                 }
                 if repeats > 0 {
                     object["repeats"] = repeats.into();

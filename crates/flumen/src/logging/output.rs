@@ -40,6 +40,10 @@ impl Output {
         }
     }
 
+    pub fn has_dropped(&self) -> bool {
+        self.dropped.load(Relaxed) > 0
+    }
+
     /// How many lines found no room since this was last asked. It is 0 until there is room to say so.
     pub fn take_dropped(&self) -> u64 {
         if self.is_stalled.load(Relaxed) { 0 } else { self.dropped.swap(0, Relaxed) }
@@ -49,5 +53,5 @@ impl Output {
 /// Blocks for as long as the reader does.
 pub fn write_now(line: &str) {
     // A closed or full standard error is no reason to stop moving events.
-    std::io::stderr().write_all(line.as_bytes()).unwrap_or_default();
+    crate::output::progress::aside(|| std::io::stderr().write_all(line.as_bytes())).unwrap_or_default();
 }

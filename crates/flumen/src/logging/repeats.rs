@@ -29,7 +29,8 @@ struct Recent {
 impl Repeats {
     pub fn add(&mut self, line: Line, now: Instant) -> Vec<(Line, u64)> {
         let seen = self.recent.iter().rposition(|recent| recent.line == line);
-        if let Some(recent) = seen.and_then(|at| self.recent.remove(at)) {
+        if let Some(recent) = seen.and_then(|at| self.recent.remove(at)).filter(|it| it.repeats > 0 || !it.is_due(now))
+        {
             self.recent.push_back(Recent { repeats: recent.repeats + 1, ..recent });
             return Vec::new();
         }
@@ -39,15 +40,17 @@ impl Repeats {
         forgotten.into_iter().chain([(line, 0)]).collect()
     }
 
-    /// The counts of the lines last written a period ago. Those that have not come again are forgotten.
+    /// The counts of the lines last written a period ago.
     pub fn due(&mut self, now: Instant) -> Vec<(Line, u64)> {
-        let is_due = |recent: &Recent| now - recent.written >= PERIOD;
-        self.recent.retain(|recent| recent.repeats > 0 || !is_due(recent));
         let report = |recent: &mut Recent| {
             recent.written = now;
             (recent.line.clone(), std::mem::take(&mut recent.repeats))
         };
-        self.recent.iter_mut().filter(|recent| is_due(recent)).map(report).collect()
+        self.recent.iter_mut().filter(|recent| recent.repeats > 0 && recent.is_due(now)).map(report).collect()
+    }
+
+    pub fn has_counts(&self) -> bool {
+        self.recent.iter().any(|recent| recent.repeats > 0)
     }
 
     pub fn drain(&mut self) -> Vec<(Line, u64)> {
@@ -56,6 +59,10 @@ impl Repeats {
 }
 
 impl Recent {
+    fn is_due(&self, now: Instant) -> bool {
+        now - self.written >= PERIOD
+    }
+
     fn into_count(self) -> Option<(Line, u64)> {
         (self.repeats > 0).then_some((self.line, self.repeats))
     }
@@ -76,6 +83,7 @@ mod tests {
         assert_eq!(written, [(line("a"), 0), (line("b"), 0), (line("c"), 0)]);
         assert_eq!(repeats.due(start + PERIOD / 2), []);
         assert_eq!(repeats.due(start + PERIOD), [(line("b"), 1), (line("a"), 2)]);
+        assert!(!repeats.has_counts());
 
         assert_eq!(repeats.add(line("a"), start + PERIOD), []);
         assert_eq!(repeats.add(line("c"), start + PERIOD), [(line("c"), 0)]);

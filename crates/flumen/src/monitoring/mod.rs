@@ -4,12 +4,13 @@ mod health;
 mod json;
 mod page;
 mod prometheus;
+mod query;
 mod routes;
-mod server;
+pub mod server;
 mod webhook;
 
+pub use query::Query;
 pub use routes::Routes;
-pub use server::{Body, Lasting, reply, serve};
 pub use webhook::Webhook;
 
 use flumen_core::component::Launch;

@@ -1,13 +1,11 @@
 //! What anybody who reaches the monitoring port may read.
 
 use super::health::{self, Status};
-use super::{Body, json, page, prometheus, reply};
+use super::server::{Body, JSON, as_json, refusal, reply};
+use super::{Query, json, page, prometheus};
 use flumen_core::Env;
 use flumen_status::Monitor;
 use hyper::{Method, Response, StatusCode, Uri};
-use serde::Serialize;
-
-const JSON: &str = "application/json;charset=utf-8";
 
 #[derive(Clone)]
 pub struct Routes(Monitor);
@@ -30,7 +28,7 @@ impl Routes {
                 let health = health::judge(&monitor.snapshot(), Env::real().now_ms());
                 as_json(if health.status == Status::Failing { StatusCode::SERVICE_UNAVAILABLE } else { ok }, &health)
             }
-            "/status" => match uri.query().unwrap_or_default().split('&').find_map(|pair| pair.strip_prefix("at=")) {
+            "/status" => match Query::of(uri).get("at") {
                 Some(time) => self.past(time).await,
                 None => as_json(ok, &*monitor.snapshot()),
             },
@@ -48,15 +46,7 @@ impl Routes {
         };
         match self.0.at(ms).await {
             Ok(past) => as_json(StatusCode::OK, &past),
-            Err(error) => refusal(StatusCode::INTERNAL_SERVER_ERROR, &error.to_string()),
+            Err(error) => refusal(StatusCode::INTERNAL_SERVER_ERROR, error),
         }
     }
-}
-
-fn as_json(status: StatusCode, value: &impl Serialize) -> Response<Body> {
-    reply(status, JSON, serde_json::to_string(value).expect("its keys are strings") + "\n")
-}
-
-fn refusal(status: StatusCode, reason: &str) -> Response<Body> {
-    reply(status, "text/plain;charset=utf-8", format!("{}\n", flumen_config::without_secrets(reason)))
 }

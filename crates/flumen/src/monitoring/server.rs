@@ -9,8 +9,10 @@ use hyper::body::{Bytes, Incoming};
 use hyper::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, HeaderValue, X_CONTENT_TYPE_OPTIONS};
 use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
+use serde::Serialize;
 use std::collections::VecDeque;
 use std::convert::Infallible;
+use std::fmt::Display;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
@@ -20,6 +22,8 @@ const EXCHANGE_TIMEOUT: Duration = Duration::from_secs(10);
 /// The page runs only its own files, and the browser refuses to turn any text into markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
+
+pub const JSON: &str = "application/json;charset=utf-8";
 
 pub type Body = UnsyncBoxBody<Bytes, Infallible>;
 
@@ -38,6 +42,18 @@ pub fn reply(status: StatusCode, content_type: &'static str, body: impl Into<Byt
     ];
     response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
     response
+}
+
+pub fn as_json(status: StatusCode, value: &impl Serialize) -> Response<Body> {
+    reply(status, JSON, line_of(value))
+}
+
+pub fn line_of(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("its keys are strings") + "\n"
+}
+
+pub fn refusal(status: StatusCode, reason: impl Display) -> Response<Body> {
+    reply(status, "text/plain;charset=utf-8", format!("{}\n", flumen_config::without_secrets(&reason.to_string())))
 }
 
 pub async fn serve<Handler, Reply>(mut listener: Box<dyn Listener>, handler: Handler)

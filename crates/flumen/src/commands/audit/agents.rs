@@ -1,6 +1,7 @@
 //! The agents that an audit compares, and the asking of them.
 
 use crate::control::{Client, Counted, several};
+use crate::state;
 use flumen_agent::counts::{Heard, Sheet, has_counts};
 use flumen_core::counts::Hour;
 use flumen_core::{Doing, Env, Error, Result};
@@ -82,7 +83,8 @@ impl Agents {
         }
         let mut clients = Vec::new();
         if urls.is_empty() && folders.is_empty() {
-            (clients, folders) = (several(&[], &[]).await?, default_folders());
+            (clients, folders) = (several(&[], &[]).await?, state::usual_folders());
+            folders.retain(|folder| has_counts(&*Env::real().disk, folder));
         }
         for (at, url) in urls.iter().enumerate() {
             clients.extend(several(std::slice::from_ref(url), &[]).await.doing(|| format!("address {}", at + 1))?);
@@ -161,11 +163,4 @@ fn read_list(file: &Path, urls: &mut Vec<String>, folders: &mut Vec<PathBuf>) ->
         }
     }
     Ok(())
-}
-
-/// Those of agents that were started without `--state-dir`.
-fn default_folders() -> Vec<PathBuf> {
-    let entries = std::env::home_dir().and_then(|home| std::fs::read_dir(home.join(".flumen")).ok());
-    let folders = entries.into_iter().flatten().flatten().map(|entry| entry.path());
-    folders.filter(|folder| has_counts(&*Env::real().disk, folder)).collect()
 }

@@ -49,8 +49,7 @@ impl Day {
     }
 
     pub fn show(&self, ms: i64, format: &str) -> String {
-        let time = Timestamp::from_millisecond(ms).unwrap_or_default();
-        time.to_zoned_datetime(self.zone.clone()).strftime(format).to_string()
+        crate::output::time_in(self.zone.clone(), ms, format)
     }
 }
 

@@ -5,6 +5,8 @@ mod compare;
 mod day;
 mod text;
 
+use crate::output::{self, Format, Progress};
+use crate::runtime;
 use agents::{AgentArgs, Agents};
 use compare::{Gap, Kind, Line};
 use day::Day;
@@ -15,7 +17,6 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::Serialize;
 use std::collections::BTreeSet;
-use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 
 #[derive(clap::Args)]
@@ -24,7 +25,7 @@ use std::process::ExitCode;
 Examples:
   flumen audit --day yesterday --url aggregator-1:41414 --url aggregator-2:41414
   flumen audit --day 2027-01-02 --zone UTC --agents agents.txt --json
-  flumen audit --day today --hour 13 --state-dir /var/lib/flumen")]
+  flumen audit --day today --hour 13 --state-dir /var/lib/flumen/a1")]
 pub struct Args {
     /// 2027-01-02, today or yesterday
     #[arg(long, value_name = "DATE")]
@@ -35,9 +36,8 @@ pub struct Args {
     /// The time zone of the day and its hours, such as UTC or Asia/Shanghai. The default is this machine's
     #[arg(long, value_parser = |name: &str| TimeZone::get(name.trim()))]
     zone: Option<TimeZone>,
-    /// Print JSON, with every count of every channel
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    format: Format,
     #[command(flatten)]
     agents: AgentArgs,
 }
@@ -71,19 +71,17 @@ impl Named {
 pub fn run(args: Args) -> Result<ExitCode> {
     let now = Timestamp::now();
     let day = Day::new(&args.day, args.hour, args.zone.unwrap_or_else(TimeZone::system), now)?;
-    let report = super::block_on(async { Ok(audit(Agents::find(&args.agents).await?, &day, now).await) })?;
-    let mut out = super::output();
-    if args.json { super::write_json(&mut out, &report) } else { text::write(&mut out, &report, &day) }?;
-    out.flush()?;
-    Ok(if report.gaps.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    let report = runtime::block_on(async { Ok(audit(Agents::find(&args.agents).await?, &day, now).await) })?;
+    args.format.print(&report, |out| text::write(out, &report, &day))?;
+    Ok(output::exit_code(report.gaps.is_empty()))
 }
 
 async fn audit(mut agents: Agents, day: &Day, now: Timestamp) -> Report {
     let (now_ms, has_ended) = (now.as_millisecond(), day.has_ended);
     let mut report = Report { day: day.date.to_string(), zone: day.zone_name(), has_ended, ..Report::default() };
-    let mut vanished = BTreeSet::new();
+    let (mut vanished, mut progress) = (BTreeSet::new(), Progress::start());
     for &hour in &day.hours {
-        show_progress(&format!("asking about {}", day.label(hour)));
+        progress.show(|| format!("asking about {}", day.label(hour)));
         let compare = |answers: &_, agents: &Agents| compare::hour(answers, day, now_ms, agents.failures.is_empty());
         let mut answers = agents.ask(hour).await;
         let mut found = compare(&answers, &agents);
@@ -101,19 +99,12 @@ async fn audit(mut agents: Agents, day: &Day, now: Timestamp) -> Report {
         report.gaps.extend(found.gaps);
         report.counts.extend(found.lines);
     }
-    show_progress("");
     let unasked = agents
         .failures
         .into_iter()
         .map(|(place, error)| Gap::new(Kind::NotAsked, place, format!("could not be asked: {error}")));
     report.gaps.splice(..0, unasked);
     report
-}
-
-fn show_progress(text: &str) {
-    if std::io::stderr().is_terminal() {
-        eprint!("\r\x1b[K{text}");
-    }
 }
 
 fn start_of(hour: Hour) -> Timestamp {

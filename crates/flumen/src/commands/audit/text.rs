@@ -3,6 +3,7 @@
 use super::Report;
 use super::compare::{Gap, Kind, Origin};
 use super::day::Day;
+use crate::output::table;
 use flumen_config::Printable;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -77,14 +78,8 @@ fn table(out: &mut dyn Write, report: &Report, title: &str, key: impl Fn(&Origin
     let names = [title.into(), "READ".into()].into_iter().chain((2..=tiers).map(|tier| format!("TIER {tier} GOT")));
     rows.push(names.chain(AFTER_TIERS.map(String::from)).collect());
     for ((_, name), figures) in sums.into_iter().take(MOST_SHOWN).chain((count > 1).then_some(all)) {
-        rows.push([Printable(&name).to_string()].into_iter().chain(figures.iter().map(i128::to_string)).collect());
+        rows.push([name].into_iter().chain(figures.iter().map(i128::to_string)).collect());
     }
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    writeln!(out)?;
-    for row in &rows {
-        write!(out, "{:1$}", row[0], width(0))?;
-        (1..row.len()).try_for_each(|column| write!(out, "  {:>1$}", row[column], width(column)))?;
-        writeln!(out)?;
-    }
+    writeln!(out, "\n{}", table::lines(rows, 1..usize::MAX).join("\n"))?;
     write_rest(out, count)
 }

@@ -6,12 +6,15 @@ mod sender;
 pub use sender::Sender;
 
 use crate::configuration::read_properties;
+use crate::output::Progress;
+use crate::runtime;
 use flumen_core::batch::Headers;
 use flumen_core::component::SinkSettings;
 use flumen_core::settings::Section;
 use flumen_core::{Doing, Error, Result};
 use std::collections::BTreeMap;
 use std::fs::{self, File};
+use std::io::{IsTerminal, stdin};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -22,6 +25,9 @@ const SENT_SUFFIX: &str = "fileSuffix";
 const EVENTS_PER_CALL: &str = "5";
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  flumen avro-client -H collector -p 4141 -F app.log
+  tail -F app.log | flumen avro-client -P client.properties")]
 pub struct Args {
     /// The host of an avro source, flumen's or Flume's
     #[arg(short = 'H', long, required_unless_present = "rpc_props")]
@@ -46,12 +52,12 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let headers = args.header_file.as_deref().map(read_properties).transpose()?.unwrap_or_default();
     let sink = args.sink()?;
-    super::block_on(async {
+    runtime::block_on(async {
         let mut sender = Sender::connect(&*sink, Headers::from_iter(headers)).await?;
         let sent = match (&args.filename, &args.dirname) {
             (Some(file), _) => send_file(&mut sender, file).await,
             (_, Some(folder)) => send_folder(&mut sender, folder).await,
-            _ => sender.send(std::io::stdin()).await,
+            _ => sender.send(stdin(), Progress::on_terminal_if(!stdin().is_terminal())).await,
         };
         log::info!("sent {} events", sender.close().await);
         sent.map(|()| ExitCode::SUCCESS)
@@ -91,7 +97,7 @@ fn add_first_host(keys: &mut BTreeMap<String, String>) {
 }
 
 async fn send_file(sender: &mut Sender, path: &Path) -> Result<()> {
-    async { sender.send(File::open(path)?).await }.await.doing(|| path.display())
+    async { sender.send(File::open(path)?, Progress::start()).await }.await.doing(|| path.display())
 }
 
 async fn send_folder(sender: &mut Sender, folder: &Path) -> Result<()> {

@@ -1,13 +1,15 @@
 //! Drives a sink with no channel behind it. Unlike an agent, it gives up.
 
 use super::lines::Lines;
+use crate::output::Progress;
 use async_trait::async_trait;
 use flumen_core::batch::Headers;
-use flumen_core::component::{Context, Delivery, Note, NoteChange, Notebook, SetAside, Sink, SinkSettings};
+use flumen_core::component::{Delivery, Note, NoteChange, Notebook, SetAside, Sink, SinkSettings};
 use flumen_core::env::{Task, spawn};
 use flumen_core::id::{BatchId, Stamp};
-use flumen_core::stats::{Role, Stats};
+use flumen_core::stats::Role;
 use flumen_core::{Batch, Env, Error, ErrorKind, Result};
+use flumen_status::words;
 use std::collections::{BTreeMap, VecDeque};
 use std::io::Read;
 use std::sync::Arc;
@@ -34,8 +36,7 @@ pub struct Sender {
 
 impl Sender {
     pub async fn connect(settings: &dyn SinkSettings, headers: Headers) -> Result<Self> {
-        let (env, stats, launch) = (Env::real(), Stats::new(Role::Sink, "avro-client"), crate::launch::get());
-        let context = Context { env: env.clone(), stats, state_dir: Default::default(), launch };
+        let (env, context) = (Env::real(), crate::launch::context(Role::Sink, "avro-client"));
         let (sink, next) =
             (settings.start(context, Arc::new(NoNotes)).await?, BatchId { run: env.new_run(), number: 0 });
         let (unconfirmed, checkpoints, queued_events, confirmed_events, is_open, failures) = Default::default();
@@ -55,7 +56,7 @@ impl Sender {
     }
 
     /// Returns once the far end has confirmed every line.
-    pub async fn send(&mut self, input: impl Read + Send + 'static) -> Result<()> {
+    pub async fn send(&mut self, input: impl Read + Send + 'static, mut progress: Progress) -> Result<()> {
         let (queue, mut batches) = tokio::sync::mpsc::channel(MOST_BATCHES_IN_FLIGHT);
         let env = self.env.clone();
         let reading = spawn(async move {
@@ -71,6 +72,7 @@ impl Sender {
             let headers = self.headers.clone();
             self.queue(group.drain(..).map(|batch| batch.with_shared_headers(headers.clone())));
             self.deliver(0).await?;
+            progress.show(|| format!("sent {}", words::events(self.confirmed_events as u64)));
         }
         reading.await.map_err(Error::retry)?
     }

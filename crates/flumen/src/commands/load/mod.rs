@@ -5,26 +5,24 @@ mod logs;
 mod output;
 mod pace;
 mod port;
-mod progress;
 mod report;
 mod tally;
 mod watch;
 
+use crate::output::{Format, Progress};
 use crate::quantity;
+use crate::runtime::{self, StopSignals};
 use events::{Run, SIZES, Ticket};
 use flumen_core::component::{Stop, until};
 use flumen_core::{Env, Error, Result};
 use flumen_status::words;
 use output::Output;
 use pace::{Sent, Target};
-use progress::Progress;
 use report::Report;
-use std::io::Write;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
-use tokio::signal::ctrl_c;
 use tokio::task::spawn_blocking;
 use watch::Watch;
 
@@ -52,9 +50,8 @@ pub struct Args {
     /// The length of each body
     #[arg(long, value_name = "SIZE", default_value = "200", value_parser = event_size, conflicts_with = "check")]
     event_size: usize,
-    /// Print the report as JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    format: Format,
     #[command(flatten)]
     pace: pace::Args,
     #[command(flatten)]
@@ -70,10 +67,8 @@ fn event_size(text: &str) -> Result<usize, String> {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let report = super::block_on(args.report())?;
-    let mut out = super::output();
-    if args.json { super::write_json(&mut out, &report) } else { report.write(&mut out) }?;
-    out.flush()?;
+    let report = runtime::block_on(args.report())?;
+    args.format.print(&report, |out| report.write(out))?;
     Ok(report.exit_code())
 }
 
@@ -126,13 +121,16 @@ impl Args {
 }
 
 async fn follow(watch: &mut Watch, taken: &AtomicU64, event_bytes: usize) -> std::convert::Infallible {
-    let (start, mut progress, mut before) = (Instant::now(), Progress::new(), (0.0, 0));
+    let (start, mut progress, mut before) = (Instant::now(), Progress::start(), (0.0, 0));
     loop {
         tokio::time::sleep(watch::PERIOD).await;
         watch.ask().await;
         progress.show(|| {
             let (seconds, sent) = (start.elapsed().as_secs_f64(), taken.load(Relaxed));
-            let rate = report::rate((sent - before.1) as f64 / (seconds - before.0), event_bytes);
+            let rate = quantity::rate_in_words(
+                sent.saturating_sub(before.1) as f64 / (seconds - before.0),
+                event_bytes as f64,
+            );
             before = (seconds, sent);
             format!("{seconds:.0} s: sent {} at {rate}{}", words::events(sent), backlog(watch))
         });
@@ -140,7 +138,7 @@ async fn follow(watch: &mut Watch, taken: &AtomicU64, event_bytes: usize) -> std
 }
 
 async fn drain(watch: &mut Watch, events_in_files: u64, wait: Duration) -> Result<()> {
-    let (mut progress, stop) = (Progress::new(), Stop::new());
+    let (mut progress, stop) = (Progress::start(), Stop::new());
     let draining = watch.drain(events_in_files, |watch| progress.show(|| format!("draining{}", backlog(watch))));
     interruptible(until(&stop, tokio::time::timeout(wait, draining)), &stop).await.map(drop)
 }
@@ -152,12 +150,13 @@ fn backlog(watch: &Watch) -> String {
     if watch.agents.is_empty() { String::new() } else { format!(", {held} in channels{unread}") }
 }
 
-/// Ctrl-C asks this step to end. A second one does not wait for it.
+/// Ctrl-C or SIGTERM asks this step to end. A second one does not wait for it.
 async fn interruptible<T>(work: impl Future<Output = T>, stop: &Stop) -> Result<T> {
     let interrupts = async {
-        ctrl_c().await?;
+        let mut signals = StopSignals::catch()?;
+        signals.next().await;
         stop.cancel();
-        ctrl_c().await?;
+        signals.next().await;
         Err(Error::retry("interrupted"))
     };
     tokio::select! {

@@ -1,11 +1,11 @@
 //! Looks for a run's events in what the chain has written.
 
-use super::events::Ticket;
-use super::progress::Progress;
+use super::events::{Run, Ticket};
 use super::tally::{Counts, Tally};
-use flumen_core::component::{Context, Stop};
-use flumen_core::stats::{Role, Stats};
-use flumen_core::{Doing, Env, Error, Result};
+use crate::output::Progress;
+use flumen_core::component::Stop;
+use flumen_core::stats::Role;
+use flumen_core::{Doing, Error, Result};
 use flumen_files::Folder;
 use flumen_status::words::count;
 use serde::Serialize;
@@ -15,6 +15,8 @@ use std::time::{Duration, Instant};
 /// Older files are passed over. Clocks differ, and an object has the time at which it was begun.
 const SLACK_MS: i64 = 24 * 3600 * 1000;
 const PAUSE: Duration = Duration::from_secs(1);
+/// In the time that a sink puts into the name of each of its files.
+const TIME_DIGITS: usize = 13;
 const PROBLEMS_SHOWN: usize = 10;
 
 pub struct Output {
@@ -38,8 +40,7 @@ pub struct Found {
 impl Output {
     /// Fails now, before any load, if a place cannot be reached.
     pub async fn open(places: &[String]) -> Result<Option<Self>> {
-        let (stats, launch) = (Stats::new(Role::Sink, "load"), crate::launch::get());
-        let context = Context { env: Env::real(), stats, state_dir: Default::default(), launch };
+        let context = crate::launch::context(Role::Sink, "load");
         let mut folders = Vec::<Folder>::new();
         for place in places.iter().filter(|place| *place != "-") {
             let folder = Folder::new(place, &context).doing(|| "--output")?;
@@ -54,7 +55,7 @@ impl Output {
 
     /// Blocks. While events are missing that may yet come, it reads all again, until the deadline.
     pub fn read(&self, ticket: Ticket, is_drained: bool, deadline: Instant, stop: &Stop) -> Result<Found> {
-        let mut progress = Progress::new();
+        let mut progress = Progress::start();
         loop {
             let found = self.read_once(ticket, stop, &mut progress)?;
             let is_final = is_drained && found.open_files == 0;
@@ -85,12 +86,11 @@ impl Output {
         if self.has_input {
             read("standard input", Ok(Box::new(io::stdin())), &mut found);
         }
-        let (runtime, own) = (tokio::runtime::Handle::current(), format!("-{}-", ticket.run));
+        let runtime = tokio::runtime::Handle::current();
         for folder in &self.folders {
             for file in runtime.block_on(folder.files_since(ticket.run.start_ms() - SLACK_MS))? {
                 let name = file.path.rsplit('/').next().unwrap_or_default();
-                // The run's own log files would hide any loss.
-                if !name.contains(&own) && !name.ends_with(".crc") && !stop.is_cancelled() {
+                if !is_input(name, ticket.run) && !name.ends_with(".crc") && !stop.is_cancelled() {
                     found.open_files +=
                         u64::from(name.ends_with(".tmp") || name.starts_with(['.', '_']) && file.bytes > 0);
                     read(&file.path, folder.open(&file), &mut found);
@@ -98,5 +98,23 @@ impl Output {
             }
         }
         Ok(Found { counts: tally.counts(), interrupted: stop.is_cancelled(), ..found })
+    }
+}
+
+/// The run's own log files would hide any loss. A sink may name its files after them, as with `%{basename}`.
+fn is_input(name: &str, run: Run) -> bool {
+    let has_time = |rest: &str| rest.split(|it: char| !it.is_ascii_digit()).any(|digits| digits.len() >= TIME_DIGITS);
+    name.split_once(&format!("-{run}-")).is_some_and(|(_, rest)| !has_time(rest))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sinks_file_that_is_named_after_a_log_file_is_output() {
+        let run = Run::new(1_800_000_000_000, 80);
+        let endings = ["log", "log.17", "log.1800000000123", "log.2.1800000000123.gz.tmp"];
+        assert_eq!(endings.map(|it| is_input(&format!("app-{run}-1.{it}"), run)), [true, true, false, false]);
     }
 }

@@ -89,10 +89,7 @@ pub struct Sent {
 
 impl Args {
     pub fn pace(&self, event_bytes: usize) -> Result<Pace> {
-        let in_events = |rate| match rate {
-            Rate::Events(events) => events,
-            Rate::Bytes(bytes) => bytes / event_bytes as f64,
-        };
+        let in_events = |rate: Rate| rate.in_events(event_bytes as f64);
         let (rate, peak) = (self.rate.map_or(0.0, in_events), self.peak.map_or(0.0, in_events));
         let pace = Pace {
             rates: (!self.flat_out).then_some((rate, peak)),

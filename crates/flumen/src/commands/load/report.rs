@@ -3,7 +3,8 @@
 use super::output::Found;
 use super::pace::Sent;
 use super::watch::Watch;
-use flumen_config::Printable;
+use crate::output::labelled;
+use crate::quantity::rate_in_words;
 use flumen_status::words::{bytes, count, events, span};
 use serde::Serialize;
 use std::io::{self, Write};
@@ -29,7 +30,7 @@ impl Report {
         let (sent, output) = (self.sent.as_ref(), self.output.as_ref());
         if self.error.is_some()
             || sent.is_some_and(|it| it.error.is_some())
-            || output.is_some_and(|it| it.counts.lost > 0)
+            || output.is_some_and(|it| it.counts.lost > 0 || it.interrupted)
         {
             return ExitCode::FAILURE;
         }
@@ -37,7 +38,7 @@ impl Report {
         if verdicts.contains(&Some(false)) { TOO_SLOW.into() } else { ExitCode::SUCCESS }
     }
 
-    pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
+    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
         let mut lines = Lines::new();
         if let (Some(sent), Some(chain)) = (&self.sent, &self.chain) {
             describe_load(sent, &mut lines);
@@ -49,7 +50,7 @@ impl Report {
             let label = if self.output.is_some() { "Again" } else { "Check" };
             lines.push((label, format!("flumen load --check {} --output PLACE", self.ticket)));
         }
-        lines.iter().try_for_each(|(label, text)| writeln!(out, "{label:<10}{}", Printable(text)))
+        lines.iter().try_for_each(|(label, text)| labelled(out, label, text))
     }
 
     fn describe_output(&self, found: &Found, lines: &mut Lines) {
@@ -60,6 +61,7 @@ impl Report {
         let whole = events(counts.found);
         lines.push(("Output", format!("{whole} in {files}: {lost} lost, {repeated} repeated, {torn} torn")));
         lines.extend(found.problems.iter().map(|problem| ("Unread", problem.clone())));
+        lines.extend(found.interrupted.then(|| ("Note", "the reading was interrupted".into())));
         if counts.lost == 0 {
             return;
         }
@@ -69,7 +71,6 @@ impl Report {
         let gaps = counts.first_gaps.iter().map(gap).collect::<Vec<_>>().join(", ");
         lines.push(("Lost", format!("numbers {gaps}{}", if listed < counts.lost { " and more" } else { "" })));
         let doubts = [
-            (found.interrupted, "the reading was interrupted"),
             (self.chain.as_ref().is_some_and(|it| it.drained == Some(false)), "they may still be on their way"),
             (found.open_files > 0, "they may be in files that are still open"),
             (found.unreadable_files > 0, "they may be in the files that could not be read"),
@@ -77,10 +78,6 @@ impl Report {
         ];
         lines.extend(doubts.iter().filter(|doubt| doubt.0).map(|doubt| ("Note", doubt.1.into())));
     }
-}
-
-pub fn rate(events: f64, event_bytes: usize) -> String {
-    format!("{} events/s ({}/s)", count(events), bytes((events * event_bytes as f64) as u64))
 }
 
 fn describe_load(sent: &Sent, lines: &mut Lines) {
@@ -97,7 +94,7 @@ fn describe_load(sent: &Sent, lines: &mut Lines) {
         (Some(_), _) => "held".into(),
         (None, _) => "flat out".into(),
     };
-    lines.push(("Rate", format!("{}, {verdict}", rate(sent.rate, sent.event_bytes))));
+    lines.push(("Rate", format!("{}, {verdict}", rate_in_words(sent.rate, sent.event_bytes as f64))));
     if sent.resends > 0 {
         let times = count(sent.resends as f64);
         lines.push(("Resent", format!("after {times} failed calls; one that only lost its answer repeats events")));
@@ -125,7 +122,9 @@ fn describe_chain(chain: &Watch, sent: &Sent, lines: &mut Lines) {
     let drained = match chain.drained {
         None => "unknown, since no agent was watched; give --url".into(),
         Some(false) => "no; `flumen why` says what holds the events back".into(),
-        Some(true) => format!("{time} after the load, so the chain carried {}", rate(overall, sent.event_bytes)),
+        Some(true) => {
+            format!("{time} after the load, so the chain carried {}", rate_in_words(overall, sent.event_bytes as f64))
+        }
     };
     lines.push(("Drained", drained));
 }

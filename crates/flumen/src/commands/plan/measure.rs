@@ -2,6 +2,7 @@
 
 use super::sizing::{ChannelType, Writer};
 use crate::control::{Client, MOST_EVENTS_PER_SECOND, Spot};
+use crate::output::Progress;
 use flumen_core::{Doing, Error, Result};
 use flumen_status::{Flow, Hour, Role, Snapshot};
 use std::time::Duration;
@@ -59,12 +60,14 @@ impl Measured {
         };
         let samples = agent.tap(&Spot { component, ..Spot::default() }, MOST_EVENTS_PER_SECOND).await;
         let mut samples = samples.doing(|| "give --event-size, since events cannot be sampled")?;
-        log::info!("sampling events for their size");
+        let mut progress = Progress::start();
         let (end, mut sizes) = (Instant::now() + TIME_TO_SAMPLE, Vec::new());
+        progress.show(|| "sampling events for their size".into());
         while sizes.len() < ENOUGH_EVENTS
             && let Ok(Ok(Some(events))) = timeout_at(end, samples.next()).await
         {
             sizes.extend(events.iter().map(|event| event.bytes as f64));
+            progress.show(|| format!("sampling events for their size: {} of {ENOUGH_EVENTS}", sizes.len()));
         }
         match sizes.len() {
             0 => Err(Error::retry("no event came whose size could be taken; give --event-size")),

@@ -5,12 +5,13 @@ mod report;
 mod sizing;
 
 use crate::control::{AgentAddress, Rolling};
+use crate::output::Format;
 use crate::quantity::{self, Rate};
+use crate::runtime;
 use flumen_core::{Error, Result};
 use measure::{Measured, Rates};
 use report::Report;
 use sizing::{ChannelType, Load, Writer};
-use std::io::Write;
 use std::num::NonZeroU32;
 use std::process::ExitCode;
 
@@ -54,9 +55,8 @@ pub struct Args {
     /// The channel to plan for [default: the running agent's only one, or c1]
     #[arg(long)]
     channel: Option<String>,
-    /// Print the plan as JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    format: Format,
     #[command(flatten)]
     files: FileArgs,
     #[command(flatten)]
@@ -85,10 +85,8 @@ struct FileArgs {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let is_typed = (args.rate.is_some() || args.peak.is_some()) && !args.agent.is_given();
-    let report = if is_typed { args.typed() } else { super::block_on(args.measured()) }?;
-    let mut out = super::output();
-    if args.json { super::write_json(&mut out, &report) } else { report.write(&mut out) }?;
-    out.flush()?;
+    let report = if is_typed { args.typed() } else { runtime::block_on(args.measured()) }?;
+    args.format.print(&report, |out| report.write(out))?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -129,10 +127,7 @@ impl Args {
     }
 
     fn load(&self, event_bytes: f64, measured: &Rates) -> Result<Load> {
-        let events = |rate| match rate {
-            Rate::Events(events) => events,
-            Rate::Bytes(bytes) => bytes / event_bytes,
-        };
+        let events = |rate: Rate| rate.in_events(event_bytes);
         let rate = self.rate.map_or(measured.mean, events);
         let load = Load {
             event_bytes,

@@ -1,6 +1,7 @@
 //! A plan in words, with the properties to paste.
 
 use super::sizing::{ChannelType, Files, Load, Sizing, Writer};
+use crate::{output, quantity};
 use flumen_config::Printable;
 use flumen_status::words::{bytes, count, span};
 use serde::Serialize;
@@ -49,11 +50,10 @@ impl Report {
         Self { measured_seconds: None, load, sizing, files, warnings, properties }
     }
 
-    pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
+    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
         let Self { load, sizing, .. } = self;
-        let mut line = |label: &str, text: String| writeln!(out, "{label:<10}{}", Printable(&text));
-        let rate =
-            |events: f64| format!("{} events/s ({}/s)", count(events), bytes((events * load.event_bytes) as u64));
+        let mut line = |label: &str, text: String| output::labelled(out, label, &text);
+        let rate = |events| quantity::rate_in_words(events, load.event_bytes);
         let seen = self.measured_seconds.map(|it| format!(", measured over {}", span(it))).unwrap_or_default();
         let usual = if load.rate > 0.0 { format!("{} in ", rate(load.rate)) } else { String::new() };
         line("Load", format!("{usual}events of {}{seen}", bytes(load.event_bytes as u64)))?;

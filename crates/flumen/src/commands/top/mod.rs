@@ -4,11 +4,13 @@ mod screen;
 mod table;
 
 use crate::control::{AgentAddress, Client};
+use crate::output::Format;
+use crate::runtime;
 use flumen_core::Result;
 use flumen_core::env::spawn;
 use flumen_status::Snapshot;
 use screen::{Input, Screen};
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -26,36 +28,31 @@ pub struct Args {
     /// Print this many reports, a second apart [default: live in a terminal, otherwise 1]
     #[arg(long, value_name = "REPORTS")]
     count: Option<NonZeroUsize>,
-    /// Print each report as a line of JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    format: Format,
     #[command(flatten)]
     agent: AgentAddress,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    super::block_on(async {
+    runtime::block_on(async {
         let agent = args.agent.find().await?;
         let can_draw = io::stdout().is_terminal() && std::env::var_os("TERM").is_some_and(|term| term != "dumb");
         match args.count {
-            None if can_draw && !args.json => watch_live(agent).await,
-            count => print(&agent, count.map_or(1, NonZeroUsize::get), args.json).await,
+            None if can_draw && !args.format.json => watch_live(agent).await,
+            count => print(&agent, count.map_or(1, NonZeroUsize::get), args.format).await,
         }
     })?;
     Ok(ExitCode::SUCCESS)
 }
 
-async fn print(agent: &Client, count: usize, json: bool) -> Result<()> {
-    let mut out = super::output();
+async fn print(agent: &Client, count: usize, format: Format) -> Result<()> {
     for left in (0..count).rev() {
         let snapshot: Snapshot = agent.get(STATUS).await?;
-        if json {
-            super::write_json(&mut out, &snapshot)?;
-        } else {
+        format.print(&snapshot, |out| {
             table::lines(&snapshot).iter().try_for_each(|line| writeln!(out, "{}", line.text))?;
-            out.write_all(if left > 0 { b"\n" } else { b"" })?;
-        }
-        out.flush()?;
+            out.write_all(if left > 0 { b"\n" } else { b"" })
+        })?;
         if left > 0 {
             sleep(PERIOD).await;
         }

@@ -1,6 +1,7 @@
 //! The terminal while `top` has it. However `top` ends, the terminal is left as it was.
 
 use super::table::{Line, Tone};
+use crate::runtime::StopSignals;
 use rustix::termios::{self, LocalModes, OptionalActions, SpecialCodeIndex, Termios};
 use std::io::{self, Read, Write};
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -22,8 +23,7 @@ pub struct Screen {
     modes_before: Option<Termios>,
     keys: mpsc::Receiver<Vec<u8>>,
     resized: Signal,
-    interrupted: Signal,
-    terminated: Signal,
+    stop: StopSignals,
     first_line: usize,
     page: usize,
 }
@@ -35,8 +35,7 @@ impl Screen {
             modes_before: termios::tcgetattr(io::stdin()).ok(),
             keys,
             resized: signal(SignalKind::window_change())?,
-            interrupted: signal(SignalKind::interrupt())?,
-            terminated: signal(SignalKind::terminate())?,
+            stop: StopSignals::catch()?,
             first_line: 0,
             page: 1,
         };
@@ -59,8 +58,7 @@ impl Screen {
         let keys = tokio::select! {
             Some(keys) = self.keys.recv() => keys,
             _ = self.resized.recv() => return Input::Redraw,
-            _ = self.interrupted.recv() => return Input::Quit,
-            _ = self.terminated.recv() => return Input::Quit,
+            _ = self.stop.next() => return Input::Quit,
         };
         self.first_line = match &keys[..] {
             b"j" | b"\x1b[B" => self.first_line + 1,

@@ -1,11 +1,10 @@
 //! A snapshot as lines of text.
 
 use crate::control::in_words;
+use crate::output;
 use flumen_config::Printable;
 use flumen_status::words::{bytes, count, span};
 use flumen_status::{Cause, Collector, Component, Role, Snapshot};
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
 
 #[derive(Clone, Copy)]
 pub enum Tone {
@@ -46,8 +45,7 @@ impl Line {
 
 pub fn lines(snapshot: &Snapshot) -> Vec<Line> {
     let Snapshot { agent, host, version, config_hash, .. } = snapshot;
-    let time = Timestamp::from_millisecond(snapshot.at_ms).unwrap_or_default().to_zoned_datetime(TimeZone::system());
-    let (time, up) = (time.strftime("%H:%M:%S"), span(snapshot.uptime_seconds));
+    let (time, up) = (output::local_time(snapshot.at_ms, "%T"), span(snapshot.uptime_seconds));
     let title = format!("{time}  {agent} on {host}, up {up}, flumen {version}, configuration {config_hash}");
     let headings = ["COMPONENT", "TYPE", "EVENTS/S", "HELD", "FILL", "LAG", "ERRORS", "DEAD", "STATE"];
     let components = table(headings, snapshot.components.iter().map(component));
@@ -111,18 +109,10 @@ fn collector(it: &Collector, now_ms: i64) -> (Tone, [String; 6]) {
 
 /// The first two columns and the last hold words, and those between them figures. Without rows there is no table.
 fn table<const N: usize>(headings: [&str; N], rows: impl Iterator<Item = (Tone, [String; N])>) -> Vec<Line> {
-    let mut rows: Vec<_> = rows.map(|(tone, cells)| (tone, cells.map(|cell| Printable(&cell).to_string()))).collect();
+    let mut rows: Vec<_> = rows.collect();
     if !rows.is_empty() {
         rows.insert(0, (Tone::Heading, headings.map(String::from)));
     }
-    let widths: [_; N] = std::array::from_fn(|at| rows.iter().map(|(_, cells)| cells[at].chars().count()).max());
-    let cell = |(at, text): (usize, &String)| {
-        let padding = " ".repeat(widths[at].unwrap_or_default() - text.chars().count());
-        if (2..N - 1).contains(&at) { padding + text } else { format!("{text}{padding}") }
-    };
-    let line = |(tone, cells): &(Tone, [String; N])| {
-        let text = cells.iter().enumerate().map(cell).collect::<Vec<_>>().join("  ");
-        Line { tone: *tone, text: text.trim_end().into(), is_prose: false }
-    };
-    rows.iter().map(line).collect()
+    let lines = output::table::lines(rows.iter().map(|(_, cells)| cells), 2..N - 1);
+    rows.iter().zip(lines).map(|(&(tone, _), text)| Line { tone, text, is_prose: false }).collect()
 }

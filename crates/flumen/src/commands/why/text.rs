@@ -1,10 +1,9 @@
 //! The report in plain words.
 
+use crate::output::local_time;
 use flumen_config::Printable;
 use flumen_status::words::{bytes, count, events, span};
 use flumen_status::{Episode, Finding, Level, Past, Role, Snapshot};
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
 
 const MOST_SILENT_COLLECTORS: usize = 10;
 const MOST_NEARBY: usize = 10;
@@ -107,19 +106,11 @@ fn between(from_ms: i64, to_ms: i64) -> String {
     span((to_ms.saturating_sub(from_ms) as f64 / 1000.0).round().max(1.0))
 }
 
-fn local(ms: i64, format: &str) -> String {
-    Timestamp::from_millisecond(ms)
-        .unwrap_or_default()
-        .to_zoned_datetime(TimeZone::system())
-        .strftime(format)
-        .to_string()
-}
-
 fn date(ms: i64) -> String {
-    local(ms, "%F %T %Z")
+    local_time(ms, "%F %T %Z")
 }
 
 /// With its date, unless that is the other time's.
 fn time_beside(ms: i64, other_ms: i64) -> String {
-    local(ms, if local(ms, "%F") == local(other_ms, "%F") { "%T" } else { "%F %T" })
+    local_time(ms, if local_time(ms, "%F") == local_time(other_ms, "%F") { "%T" } else { "%F %T" })
 }

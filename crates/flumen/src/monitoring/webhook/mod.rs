@@ -4,23 +4,24 @@ mod alarms;
 mod poster;
 
 use alarms::Alarms;
-use flumen_core::component::Launch;
+use flumen_core::settings;
 use flumen_core::settings::{Check, Seconds, Secret, Section, Settings};
-use flumen_core::{Env, settings};
 use flumen_http::client::Url;
 use flumen_status::Monitor;
 use flumen_tls::ClientTls;
 use poster::{Message, Outbox};
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
 pub const KEYS: &str = "flume.monitoring.webhook.*";
 const URL_KEY: &str = "flume.monitoring.webhook.url";
 const URL_FILE_KEY: &str = "flume.monitoring.webhook.urlFile";
 const LONGEST_URL_FILE: u64 = 16 << 10;
-const LOOK_PERIOD: Duration = Duration::from_secs(1);
+/// How often the agent is looked at in the time that trouble must last, or be gone.
+const LOOKS: u32 = 6;
+const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 settings! {
     struct Place as "webhook" {
@@ -52,7 +53,6 @@ pub struct Webhook {
     url: Url,
     tls: ClientTls,
     limits: Limits,
-    launch: Arc<Launch>,
 }
 
 impl Webhook {
@@ -77,25 +77,25 @@ impl Webhook {
         let url = url.map_err(|message| section.error(key, message, "")).ok()?;
 
         // Only Java's global properties apply, so the section is empty.
-        let launch = crate::launch::get();
-        let mut global = Section { launch: launch.clone(), ..Section::default() };
+        let mut global = Section { launch: crate::launch::get(), ..Section::default() };
         let tls = ClientTls::read_if(url.origin.is_https, &mut global);
         global.problems.iter().for_each(|it| section.error(key, format_args!("{}: {}", it.key, it.message), &it.fix));
-        Some(Self { url, tls: tls?, limits: limits?, launch })
+        Some(Self { url, tls: tls?, limits: limits? })
     }
 
     /// A receiver that is slow or down does not hold up the looking, so what it gets later is still true to the times.
-    pub async fn run(self, env: Env, monitor: Monitor) {
+    pub async fn run(self, monitor: Monitor) {
         log::info!(target: super::TARGET, "posting alerts to {}", self.url.origin);
         let (outbox, mut alarms) = (Outbox::default(), Alarms::new(self.limits.clone()));
+        let pause = self.limits.fire_after.0.min(self.limits.clear_after.0) / LOOKS;
         let looking = async {
             loop {
-                tokio::time::sleep(LOOK_PERIOD).await;
+                tokio::time::sleep(pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
                 let snapshot = monitor.snapshot();
                 alarms.look_at(&snapshot).into_iter().for_each(|change| outbox.push(Message::of(change, &snapshot)));
             }
         };
-        tokio::join!(looking, outbox.post_to(self, env));
+        tokio::join!(looking, outbox.post_to(self));
     }
 }
 

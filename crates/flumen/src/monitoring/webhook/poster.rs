@@ -3,10 +3,7 @@
 use super::Webhook;
 use super::alarms::{Alert, Change};
 use crate::monitoring::TARGET;
-use flumen_core::Env;
-use flumen_core::component::Context;
 use flumen_core::retry::Backoff;
-use flumen_core::stats::Stats;
 use flumen_core::watch::Watch;
 use flumen_http::client::Connection;
 use flumen_status::{Role, Snapshot};
@@ -64,8 +61,8 @@ impl Outbox {
         });
     }
 
-    pub async fn post_to(&self, Webhook { url, tls, launch, .. }: Webhook, env: Env) {
-        let context = Context { env, stats: Stats::new(Role::Sink, "webhook"), state_dir: Default::default(), launch };
+    pub async fn post_to(&self, Webhook { url, tls, .. }: Webhook) {
+        let context = crate::launch::context(Role::Sink, "webhook");
         let mut connection = Connection::new(url.origin.clone(), tls, PATIENCE, context);
         loop {
             self.0.wait_for(|waiting| !waiting.is_empty()).await;

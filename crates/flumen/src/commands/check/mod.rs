@@ -1,18 +1,25 @@
 //! `flumen check`
 
+mod connect;
+mod report;
+
 use crate::configuration::FileArgs;
 use crate::launch;
-use flumen_config::{Commands, Configuration, Diagnostic, Flow, Printable};
+use crate::output::{self, Format};
+use flumen_config::{Commands, Diagnostic};
 use flumen_core::budget::MEMORY_PROPERTY;
 use flumen_core::plan::Plan;
 use flumen_core::settings::Severity;
 use flumen_core::{Env, Error, Result};
+use report::Report;
 use std::collections::BTreeSet;
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  flumen check -f flume.conf
+  flumen check -c conf -n a1 -f flume.conf --connect --strict --json")]
 pub struct Args {
     #[command(flatten)]
     file: FileArgs,
@@ -23,7 +30,9 @@ pub struct Args {
     #[arg(long)]
     resolve: bool,
     #[command(flatten)]
-    connect: super::connect::Args,
+    connect: connect::Args,
+    #[command(flatten)]
+    format: Format,
     #[command(flatten, next_help_heading = "Accepted from an agent's command line")]
     run: super::agent::RunArgs,
     /// Where the agent keeps its state
@@ -68,15 +77,16 @@ pub fn run(args: Args) -> Result<ExitCode> {
         diagnostics.insert(Diagnostic::error(0, "", "there is no agent", fix));
     }
 
-    let report = Report { of_options: &options.problems, configuration: &configuration, diagnostics };
-    match report.print(&plans) {
-        // A reader such as `head` has seen enough.
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
-        printed => printed?,
+    let mut report = Report::new(&options.problems, &configuration, &diagnostics, &plans);
+    // People get each part as soon as it is known.
+    if !args.format.json {
+        output::print(|out| report.write(out))?;
     }
-    let has_connected = super::connect::run(&args.connect, &plans, &launch)?;
-    let has_failed = report.count(Severity::Error) > 0 || (args.strict && report.count(Severity::Warning) > 0);
-    Ok(if has_failed || !has_connected { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    report.trials = connect::run(&args.connect, &plans, args.format)?;
+    let has_connected = report.trials.iter().all(|trial| trial.error.is_none());
+    report.passed = has_connected && report.errors == 0 && !(args.strict && report.warnings > 0);
+    args.format.print(&report, |_| Ok(()))?;
+    Ok(output::exit_code(report.passed))
 }
 
 /// What the memory limit would do to the plan, if the agent ran where this command does.
@@ -87,42 +97,4 @@ fn weigh(plan: &Plan, memory_bytes: Option<usize>) -> Option<Diagnostic> {
     budget
         .remark()
         .map(|(severity, remark)| Diagnostic { severity, ..Diagnostic::warning(0, &plan.agent, remark, &fix) })
-}
-
-struct Report<'a> {
-    of_options: &'a [Diagnostic],
-    configuration: &'a Configuration,
-    diagnostics: BTreeSet<Diagnostic>,
-}
-
-impl Report<'_> {
-    fn count(&self, severity: Severity) -> usize {
-        self.of_options.iter().chain(&self.diagnostics).filter(|it| it.severity == severity).count()
-    }
-
-    fn print(&self, plans: &[Plan]) -> io::Result<()> {
-        let mut out = io::stdout().lock();
-        for problem in self.of_options {
-            writeln!(out, "{problem}")?;
-        }
-        for diagnostic in &self.diagnostics {
-            writeln!(out, "{}", self.configuration.show(diagnostic))?;
-        }
-        for plan in plans {
-            writeln!(out, "agent {}", Printable(&plan.agent))?;
-            for source in &plan.sources {
-                for step in flumen_config::steps(plan, source) {
-                    writeln!(out, "  {}: {}", Printable(&source.name), Printable(&step))?;
-                }
-            }
-            for Flow { route, promise } in flumen_config::flows(plan) {
-                writeln!(out, "  {}\n    promise: {}", Printable(&route), Printable(&promise))?;
-            }
-        }
-        let counted = |severity, word| match self.count(severity) {
-            1 => format!("1 {word}"),
-            count => format!("{count} {word}s"),
-        };
-        writeln!(out, "{}, {}", counted(Severity::Error, "error"), counted(Severity::Warning, "warning"))
-    }
 }
