@@ -21,10 +21,14 @@ impl Tracker {
     pub fn parse(bytes: &[u8]) -> Option<Self> {
         let header = Header::read(bytes).ok()??;
         let (mut rest, mut buffer, mut records) = (&bytes[header.len..], Vec::new(), Vec::new());
+        let mut offset = 0;
         while let Ok(Some(len)) = header.read_block(rest, &mut buffer, &mut records) {
             rest = &rest[len..];
+            offset = records.last().map_or(Some(offset), |last| varint::take_signed(&mut &buffer[last.range()]))?;
+            // Each block may unpack to megabytes.
+            buffer.clear();
+            records.clear();
         }
-        let offset = records.last().map_or(Some(0), |last| varint::take_signed(&mut &buffer[last.range()]))?;
         Some(Self { file: String::from_utf8_lossy(header.get("file")?).into(), offset: offset.try_into().ok()? })
     }
 

@@ -177,7 +177,7 @@ impl Compiler<'_> {
 
 /// Finds a named type anywhere in the protocol. Namespaces are not followed, so the name must be unique without them.
 fn definition<'a>(protocol: &'a Value, name: &str) -> Result<&'a Value, &'static str> {
-    let (mut found, mut unseen) = (None, vec![protocol]);
+    let (mut found, mut unseen, short) = (None, vec![protocol], name.rsplit('.').next());
     while let Some(value) = unseen.pop() {
         match value {
             Value::Array(items) => unseen.extend(items),
@@ -185,7 +185,7 @@ fn definition<'a>(protocol: &'a Value, name: &str) -> Result<&'a Value, &'static
             _ => continue,
         }
         let is_definition = matches!(value["type"].as_str(), Some("record" | "error" | "enum" | "fixed"));
-        let has_name = value["name"].as_str().is_some_and(|own| own.rsplit('.').next() == name.rsplit('.').next());
+        let has_name = value["name"].as_str().is_some_and(|own| own.rsplit('.').next() == short);
         if is_definition && has_name && found.replace(value).is_some() {
             return Err("two types have one name");
         }
