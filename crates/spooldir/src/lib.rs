@@ -11,7 +11,6 @@ mod source;
 mod spool;
 mod tracker;
 
-pub use deserializer::CONTINUES_HEADER;
 pub use flumen_taildir::{BATCHES_CHANGED, BYTES_VANISHED, LINES_SPLIT};
 pub use settings::Spooldir;
 

@@ -12,7 +12,7 @@ use std::cell::Cell;
 use std::io;
 
 /// `true` on each piece of a split line but the last.
-pub const CONTINUES_HEADER: &str = "line.continues";
+const CONTINUES_HEADER: &str = "line.continues";
 /// So many bytes past a cut show that it splits no character, and leaves no empty line.
 const LOOK_AHEAD: usize = 4;
 

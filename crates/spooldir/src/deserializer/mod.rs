@@ -7,8 +7,6 @@ mod avro;
 mod blob;
 mod line;
 
-pub use line::CONTINUES_HEADER;
-
 use crate::positions::Part;
 use crate::settings::{Kind, Spooldir};
 use flumen_core::Batch;
