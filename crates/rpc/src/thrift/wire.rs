@@ -198,7 +198,9 @@ impl<'a> Reader<'a> {
 
     fn skip(&mut self, of_type: Type, depth: usize) -> io::Result<()> {
         let len = match of_type {
-            _ if depth > MAX_THRIFT_DEPTH => return Err(malformed()),
+            _ if depth > MAX_THRIFT_DEPTH => {
+                return Err(invalid(format_args!("its values are nested more than {MAX_THRIFT_DEPTH} deep")));
+            }
             Type::I16 | Type::I32 | Type::I64 if self.is_compact() => return self.varint().map(drop),
             Type::Bool | Type::Byte => 1,
             Type::I16 => 2,

@@ -172,6 +172,6 @@ mod tests {
     #[test]
     fn deep_nesting_is_refused() {
         let text = format!("[{{x:{}{}}}]", "[".repeat(100_000), "]".repeat(100_000));
-        assert!(events(text.into()).unwrap_err().why.contains("less nesting"));
+        assert!(events(text.into()).unwrap_err().why.contains("255 levels"));
     }
 }

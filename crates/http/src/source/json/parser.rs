@@ -102,7 +102,7 @@ impl Parser {
 
     pub fn skip(&mut self, depth: usize) -> Result<()> {
         if depth > MAX_HTTP_JSON_DEPTH {
-            Err(self.wrong("less nesting"))
+            Err(self.wrong(&format!("at most {MAX_HTTP_JSON_DEPTH} levels of nesting")))
         } else if self.eat_token(b'{')? {
             self.members(|parser, _| parser.skip(depth + 1))
         } else if self.eat(b"[") {
