@@ -50,9 +50,9 @@ pub fn file_channels<'a>(plan: &'a Plan, name: Option<&String>) -> Result<Vec<(&
     if found.is_empty() { Err(super::lacking(plan, "file channel", name)) } else { Ok(found) }
 }
 
-/// Each with its sink.
+/// Each with its sink. The other notes are of dead letters, or no paths.
 pub fn unfinished_files(report: &Report) -> impl Iterator<Item = &(String, String)> {
-    report.unfinished_files.iter().filter(|(_, file)| !file.starts_with(NOTE_PREFIX))
+    report.unfinished_files.iter().filter(|(_, file)| file.contains('/') && !file.starts_with(NOTE_PREFIX))
 }
 
 fn inspect(which: &Which, verify: bool) -> Result<ExitCode> {

@@ -41,11 +41,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
     };
     // It also refuses folders that are in use, or hold no channel.
     let report = channel::inspect_one(&planned.name, file_channel, false)?;
-    for (sink, file) in channel::unfinished_files(&report) {
-        log::warn!(
-            "sink {sink} has not finished {file}, whose last events are exported too; `flumen drain` finishes it"
-        );
-    }
     if report.batches_in_doubt > 0 {
         log::warn!("{} batches may have reached the next tier already, and may repeat", report.batches_in_doubt);
     }
@@ -59,7 +54,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let agent = configured.plan.agent.clone();
     let plan = Plan { agent, channels: vec![planned.clone()], sinks: vec![sink], ..Plan::default() };
     let (success, configured) = (format!("has exported channel {}", planned.name), Configured { plan, ..configured });
-    let left = runtime::block_on(drain::deliver(&configured, &[], args.drain.patience()))?;
+    let mut left = runtime::block_on(drain::deliver(&configured, &[], args.drain.patience()))?;
+    // Their events have left the channel, and readers do not see them yet.
+    let unfinished = |(sink, file): &(_, _)| format!("sink {sink} has not finished {file}; `flumen drain` finishes it");
+    left.extend(channel::unfinished_files(&report).map(unfinished));
     args.drain.conclude(&configured, left, &success)
 }
 

@@ -2,7 +2,7 @@
 
 use super::place::Place;
 use flumen_config::Configuration;
-use flumen_core::{Error, Result};
+use flumen_core::{Doing, Error, Result};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -23,11 +23,8 @@ pub fn read(path: Option<&PathBuf>, cause: Error) -> Result<Configuration> {
     Ok(configuration)
 }
 
-pub fn save(path: &Path, text: &str) {
-    let folder = path.parent().expect("it is in a folder");
-    if let Err(error) = replace(folder, path, text) {
-        log::warn!("cannot write the backup {}: {error}", path.display());
-    }
+pub fn save(path: &Path, text: &str) -> Result<()> {
+    replace(path.parent().expect("it is in a folder"), path, text).doing(|| format!("cannot write {}", path.display()))
 }
 
 /// Only its owner can read a temporary file, which suits one that may hold passwords.

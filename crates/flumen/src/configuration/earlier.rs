@@ -4,7 +4,7 @@ use super::place::Place;
 use super::{Configured, backup};
 use flumen_agent::Agent;
 use flumen_config::{Commands, Configuration};
-use flumen_core::plan::Plan;
+use flumen_core::plan::{Plan, PlannedChannel};
 use flumen_core::{Env, Error, Result};
 use std::collections::BTreeSet;
 use std::fs;
@@ -31,12 +31,24 @@ impl Earlier {
         (Self { folder, kept: plans.iter().map(|plan| plan.hash.clone()).collect() }, plans)
     }
 
-    /// Call it before a reload replaces this configuration.
-    pub(super) async fn keep(&mut self, configuration: &Configuration) {
+    /// Call it before a reload replaces `running`, which was made of `configuration`. It fails if a restart could then
+    /// not find the events of a channel.
+    pub(super) async fn keep(&mut self, configuration: &Configuration, running: &Plan, next: &Plan) -> Result<()> {
+        let durable: Vec<_> = running.channels.iter().filter(|it| it.settings.is_durable()).collect();
+        if durable.is_empty() {
+            return Ok(());
+        }
         let (hash, text) = (configuration.hash(), configuration.to_properties());
         let path = self.path(&hash);
-        self.kept.insert(hash);
-        Env::real().blocking(move |_| backup::save(&path, &text)).await;
+        let stays = |old: &&PlannedChannel| {
+            next.channels.iter().any(|it| it.name == old.name && it.properties == old.properties)
+        };
+        match Env::real().blocking(move |_| backup::save(&path, &text)).await {
+            Ok(()) => _ = self.kept.insert(hash),
+            Err(error) if durable.iter().all(stays) => log::warn!("{error}"),
+            Err(error) => return Err(error.doing("a restart would forget the channels that this replaces")),
+        }
+        Ok(())
     }
 
     pub async fn forget_emptied(&mut self, agent: &Agent) {

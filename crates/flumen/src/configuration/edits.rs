@@ -74,7 +74,9 @@ impl Edits {
     pub async fn back_up(&self) {
         if let Some(path) = self.options.backup.clone() {
             let text = self.running.to_properties();
-            Env::real().blocking(move |_| backup::save(&path, &text)).await;
+            if let Err(error) = Env::real().blocking(move |_| backup::save(&path, &text)).await {
+                log::warn!("there is no backup of this configuration: {error}");
+            }
         }
     }
 
@@ -86,12 +88,12 @@ impl Edits {
     /// Returns whether the agent took it.
     pub async fn apply(&mut self, Edit(edit): Edit, agent: &mut Agent, earlier: &mut Earlier) -> bool {
         let (plan, configuration) = match edit {
-            Ok((plan, configuration)) => (Ok(plan), Some(configuration)),
+            Ok((plan, configuration)) => {
+                let kept = earlier.keep(&self.running, &agent.live().now().plan, &plan).await;
+                (kept.map(|()| plan), Some(configuration))
+            }
             Err(error) => (Err(error), None),
         };
-        if plan.is_ok() && agent.live().now().plan.channels.iter().any(|it| it.settings.is_durable()) {
-            earlier.keep(&self.running).await;
-        }
         let (Ok(()), Some(configuration)) = (agent.reload(plan).await, configuration) else { return false };
         self.running = configuration;
         self.back_up().await;

@@ -83,3 +83,13 @@ fn the_dead_letters_of_a_removed_file_channel_are_named() {
     agent.wait_for_log(EMPTIED);
     assert!(agent.log().contains("dead-letters/k1 holds undelivered events"), "{}", agent.log());
 }
+
+#[test]
+fn a_file_channel_is_not_replaced_if_a_restart_would_forget_it() {
+    let site = Site::new();
+    let config = site.config.clone().file_channel(&site.path("queue"));
+    let mut agent = start(&config);
+    std::fs::write(agent.state_dir().join("earlier"), "no folder").unwrap();
+    assert_outcome(&reload(&mut agent, &site.config), "refused", "a restart would forget the channels");
+    assert_outcome(&reload(&mut agent, &config.set("a1.sinks.k1.sink.rollInterval", 7)), "applied", "changed sink k1");
+}
