@@ -50,7 +50,7 @@ fn a_dead_sink_is_logged_once_with_a_count_and_does_not_hold_up_the_stop() {
     let (counts, firsts): (Vec<_>, Vec<_>) =
         log.lines().filter(|line| line.contains("will retry")).partition(|line| line.contains("(repeated "));
     assert!(firsts.len() == 1 && !counts.is_empty(), "{log}");
-    assert!(log.contains("5 events were not delivered"), "{log}");
+    assert!(log.contains("the agent stopped before they could be delivered"), "{log}");
 }
 
 #[test]

@@ -6,8 +6,12 @@ mod check;
 mod custom_agent;
 mod filters;
 mod installation;
+mod manual;
 mod packaging;
 mod places;
+mod reports;
+mod state;
+mod systemd;
 
 use flumen_testkit::{Config, outcome};
 use std::io::{BufRead, BufReader};

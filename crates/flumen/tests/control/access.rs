@@ -94,6 +94,25 @@ fn without_options_a_user_finds_only_their_own_agent() {
 }
 
 #[test]
+#[ignore = "needs root"]
+fn root_finds_a_service_without_options_and_does_not_write_in_its_place() {
+    let dir = tempfile::tempdir().unwrap();
+    fs::copy(FLUMEN, dir.path().join("flumen")).unwrap();
+    fs::write(dir.path().join("a1.conf"), IDLE).unwrap();
+    fs::set_permissions(&dir, fs::Permissions::from_mode(0o755)).unwrap();
+    // The namespaces give the test a /var/lib of its own, and hide other agents.
+    let script = r#"mount -t tmpfs none /var/lib && install -d -o 4001 /var/lib/flumen/a1
+        options="-n a1 -f a1.conf --state-dir /var/lib/flumen/a1"
+        setpriv --reuid 4001 ./flumen agent $options &
+        timeout 60 sh -c 'until ./flumen why; do sleep 0.1; done'
+        kill $! && wait && ./flumen why --at 1s && ./flumen drain $options"#;
+    let mut command = Command::new("unshare");
+    command.args(["--net", "--mount", "sh", "-c", script]).current_dir(&dir).env("HOME", dir.path());
+    let told = expect(command, 1, "run this under sudo -u '#4001'");
+    assert!(told.contains("Nothing holds c1 back") && told.contains("\nAt "), "{told}");
+}
+
+#[test]
 fn the_monitoring_port_has_controls_only_for_its_token() {
     let flow = Flow::new();
     let token = "0123456789abcdef0123";

@@ -74,3 +74,29 @@ fn the_status_quotes_no_value_of_a_refused_file() {
     let status = wait_for("the refusal", || Some(agent.get("/status").unwrap().1).filter(|it| it.contains("r1.port")));
     assert!(!status.contains("hunter2"), "{status}");
 }
+
+#[test]
+fn an_edit_a_replaced_file_and_a_swapped_folder_are_noticed_without_polling() {
+    let site = Site::new();
+    let write =
+        |path: &str, capacity| fs::write(site.path(path), format!("a1.channels.c1.capacity = {capacity}")).unwrap();
+    for (release, capacity) in [("one", 101), ("two", 104)] {
+        fs::create_dir(site.path(release)).unwrap();
+        write(&format!("{release}/site.conf"), capacity);
+    }
+    symlink("one", site.path("current")).unwrap();
+    let mut agent = flumen(&site.config).arg("-f").arg(site.path("current/site.conf")).arg("-i100000").start();
+    let mut expect = |wanted, change: &dyn Fn()| {
+        outcome_of(&mut agent, |_| change());
+        assert_eq!(capacity(&agent), wanted);
+    };
+    expect(102, &|| write("one/site.conf", 102));
+    expect(103, &|| {
+        write("new", 103);
+        fs::rename(site.path("new"), site.path("one/site.conf")).unwrap();
+    });
+    expect(104, &|| {
+        symlink("two", site.path("new")).unwrap();
+        fs::rename(site.path("new"), site.path("current")).unwrap();
+    });
+}
