@@ -4,6 +4,7 @@
 
 use crate::sink::{ROLLBACKS, SEND_TIMER};
 use flumen_core::batch::Codec;
+use flumen_core::budget::Budget;
 use flumen_core::component::{Channel, Context, DeadLetters, Offer, Receipt, Receipts};
 use flumen_core::counts::{Counts, Figures, Hour, Page, Row};
 use flumen_core::fair::{FairLine, Turn};
@@ -23,6 +24,7 @@ const WAITING_BYTES: usize = 3 * MIB;
 pub struct Inlet {
     queue: Watch<Queue>,
     line: FairLine,
+    budget: Budget,
     ledger: Arc<dyn Channel>,
     stats: Stats,
 }
@@ -45,8 +47,8 @@ struct Put {
 }
 
 impl Queue {
-    fn has_room(&self) -> bool {
-        self.is_closed || self.waiting_bytes < WAITING_BYTES
+    fn has_room(&self, budget: &Budget) -> bool {
+        self.is_closed || self.waiting_bytes < budget.scaled(WAITING_BYTES)
     }
 }
 
@@ -54,19 +56,19 @@ impl Inlet {
     /// `ledger` is offered only ids and counts.
     pub fn new(producer: Producer, ledger: Arc<dyn Channel>, Context { env, stats, .. }: &Context) -> (Self, Writer) {
         stats.declare(&[SEND_TIMER, ROLLBACKS]);
-        let (queue, env) = (Watch::default(), env.clone());
+        let (queue, env, budget) = (Watch::default(), env.clone(), env.budget.clone());
         let writer = Writer { queue: queue.clone(), producer, ledger: ledger.clone(), env, stats: stats.clone() };
-        (Self { queue, line: FairLine::default(), ledger, stats: stats.clone() }, writer)
+        (Self { queue, line: FairLine::default(), budget, ledger, stats: stats.clone() }, writer)
     }
 
     pub async fn room(&self, bytes: usize) -> Turn {
         let turn = self.line.turn(bytes).await;
-        self.queue.wait_for(Queue::has_room).await;
+        self.queue.wait_for(|queue| queue.has_room(&self.budget)).await;
         turn
     }
 
     pub fn has_room(&self) -> bool {
-        self.queue.lock().has_room()
+        self.queue.lock().has_room(&self.budget)
     }
 
     pub fn events(&self) -> u64 {
