@@ -22,16 +22,14 @@ cp -a %{tree}/. %{buildroot}
 
 %pre -f %{packaging}/set-up
 
-%postun
-if [ -d /run/systemd/system ]; then
-    systemctl daemon-reload
-    [ "$1" = 0 ] || systemctl try-restart flumen.service 'flumen@*.service' || true
-fi
+%posttrans -f %{packaging}/restart
 
 %preun
 if [ "$1" = 0 ] && [ -d /run/systemd/system ]; then
     systemctl stop flumen.service 'flumen@*.service'
 fi
+
+%postun -f %{packaging}/deb/postrm
 
 %files
 %dir %attr(750, root, flumen) /etc/flumen
