@@ -33,6 +33,8 @@ pub struct Figures {
     pub cost: Cost,
     /// The 99th percentile.
     pub delay_ms: Option<f64>,
+    /// Of an idle agent's memory, what is not pages of its program and libraries.
+    pub own_memory: Option<u64>,
     pub stored_per_event: f64,
     pub check: String,
 }

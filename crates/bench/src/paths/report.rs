@@ -80,11 +80,11 @@ fn cells(entry: &Entry) -> [String; 6] {
     [events, speed, cpu, memory, format!("{}{stored}{delay}", it.check), syncs]
 }
 
-/// An idle agent has delivered something before, and a command has not.
+/// For a command, or an idle agent.
 fn without_input(it: &Figures) -> String {
-    match it.check.is_empty() {
-        true => format!("{} ms", short(it.cost.seconds * 1e3)),
-        false => format!("{}% of a core", short(it.percent_of_core())),
+    match it.own_memory {
+        None => format!("{} ms", short(it.cost.seconds * 1e3)),
+        Some(own) => format!("{}% of a core; {} MB its own", short(it.percent_of_core()), short(own as f64 / 1e6)),
     }
 }
 

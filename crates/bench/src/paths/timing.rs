@@ -141,14 +141,16 @@ impl Trial<'_> {
         self.rig.start("");
         self.wait_for_output();
         // Positions and checkpoints are written a little later.
-        let rest = Duration::from_secs_f64(site.args.seconds * 1.5);
-        sleep(rest);
+        sleep(Duration::from_secs_f64(site.args.seconds * 4.0));
+        let rest =
+            Duration::from_secs_f64(site.args.seconds * if self.rig.system == System::Flumen { 12.0 } else { 2.0 });
         let pids = self.rig.pids();
         let (_recording, before) = (self.rig.perf().map(|perf| perf.attach(&pids)), cost::cpu(&pids));
         sleep(rest);
         let memory = pids.iter().map(|&pid| Usage::of(pid).rss).sum();
         let cost = Cost { seconds: rest.as_secs_f64(), cpu_seconds: cost::cpu(&pids) - before, memory };
-        Figures { cost, ..Figures::default() }
+        let own_memory = Some(pids.iter().map(|&pid| Usage::of(pid).anonymous).sum());
+        Figures { cost, own_memory, ..Figures::default() }
     }
 
     /// Appends every 10 ms. Flume's first half is its warm-up.
