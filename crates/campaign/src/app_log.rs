@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use fastrand::Rng;
-use flumen_testkit::{Config, Format, Lines};
+use flumen_testkit::{Config, Format, Lines, output_of};
 
 pub const FORMAT: Format = Format::Access;
 const STREAMS_PER_LOG: u32 = 1900;
@@ -94,7 +94,7 @@ impl AppLog {
         };
         rotated.expect("rotate the log");
         if rotation == Rotation::Compress {
-            assert!(Command::new("gzip").arg("-1").arg(&old).status().expect("run gzip").success());
+            output_of(Command::new("gzip").arg("-1").arg(&old));
             old.as_mut_os_string().push(".gz");
         }
         self.rotated.push(old);

@@ -1,5 +1,6 @@
 //! Applications that write logs, their collectors, the tiers behind them, and the final check.
 
+use std::fs;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::thread::sleep;
@@ -78,7 +79,7 @@ impl Rig {
     /// Returns the folder for its collector.
     pub(crate) fn add_application(&mut self, rate: u32) -> PathBuf {
         let dir = self.path(&format!("collector{}", self.logs.len()));
-        std::fs::create_dir_all(Config::logs_dir(&dir)).expect("create the folder of logs");
+        fs::create_dir_all(Config::logs_dir(&dir)).expect("create the folder of logs");
         self.logs.push(AppLog::new(&dir, self.logs.len() as u32, rate.into()));
         dir
     }
@@ -198,4 +199,14 @@ impl Rig {
     fn written(&self) -> impl Iterator<Item = &Lines> {
         self.logs.iter().flat_map(|log| &log.written)
     }
+}
+
+pub(crate) fn config_of(agent: &Agent) -> Config {
+    Config::new(&fs::read_to_string(agent.config_file()).expect("read the configuration"))
+}
+
+/// In one step, so that the agent never sees it half written.
+pub(crate) fn reconfigure(agent: &Agent, config: &str) {
+    let (file, draft) = (agent.config_file(), agent.config_file().with_extension("new"));
+    fs::write(&draft, config).and_then(|()| fs::rename(draft, file)).expect("replace the configuration");
 }

@@ -1,12 +1,11 @@
 //! Three collectors and an aggregator go from Java Flume to flumen, back, and to flumen again, under load, by
 //! the steps of docs/switching.md.
 
-use std::fs;
 use std::ops::Range;
-use std::process::Command;
 
-use flumen_testkit::{Agent, Config, Signal, free_port, wait_until};
+use flumen_testkit::{Agent, Config, Signal, free_port, output_of, wait_until};
 
+use crate::rig::{config_of, reconfigure};
 use crate::{Outcome, Rig, Setup};
 
 const COLLECTORS: usize = 3;
@@ -74,7 +73,7 @@ impl<'a> Fleet<'a> {
             }
             self.rig.collectors[which.clone()].iter_mut().for_each(|flume| flume.signal(Signal::TERM));
         } else {
-            which.clone().for_each(|at| self.drain(&self.rig.collectors[at]));
+            which.clone().for_each(|at| drain(&self.rig.collectors[at]));
         }
         for at in which {
             self.rig.collectors[at].wait_for_exit();
@@ -97,8 +96,8 @@ impl<'a> Fleet<'a> {
         self.rig.tiers[0].terminate();
         self.interruptions += 1;
         if !to_flumen {
-            fs::write(self.rig.tiers[0].config_file(), &*config).expect("write the configuration");
-            self.drain(&self.rig.tiers[0]);
+            reconfigure(&self.rig.tiers[0], &config);
+            drain(&self.rig.tiers[0]);
         }
         self.rig.run(100..500);
         self.rig.tiers[0] = self.start(&config, to_flumen);
@@ -112,12 +111,7 @@ impl<'a> Fleet<'a> {
     fn reload_without(&mut self, keys: &str, flumes: impl Fn(&Rig) -> &[Agent]) -> u64 {
         let starts = |flume: &Agent| flume.log().matches("CHANNEL, name: c1 started").count();
         let before: Vec<_> = flumes(&self.rig).iter().map(starts).collect();
-        for path in flumes(&self.rig).iter().map(Agent::config_file) {
-            let config = Config::new(&fs::read_to_string(&path).expect("read the configuration")).without(keys);
-            // Flume must not see it half written.
-            let draft = path.with_extension("new");
-            fs::write(&draft, &*config).and_then(|()| fs::rename(draft, path)).expect("write the configuration");
-        }
+        flumes(&self.rig).iter().for_each(|flume| reconfigure(flume, &config_of(flume).without(keys)));
         wait_until("Flume to reload", || {
             self.rig.run(100..200);
             flumes(&self.rig).iter().zip(&before).all(|(flume, &before)| starts(flume) > before)
@@ -127,16 +121,13 @@ impl<'a> Fleet<'a> {
         flumes(&self.rig).iter().map(|flume| size(flume.log()).expect("Flume logs its channel's size")).sum()
     }
 
-    fn drain(&self, agent: &Agent) {
-        let mut command = Command::new(&self.setup.flumen);
-        command.args(["drain", "-n", "a1", "-f"]).arg(agent.config_file()).arg("--state-dir").arg(agent.state_dir());
-        let output = command.output().expect("run flumen drain");
-        assert!(output.status.success(), "flumen drain failed: {output:?}");
-    }
-
     fn start(&self, config: &str, is_flumen: bool) -> Agent {
         if is_flumen { self.rig.flumen(config).start() } else { flume(config) }
     }
+}
+
+fn drain(agent: &Agent) {
+    output_of(&mut agent.command(&["drain"]));
 }
 
 /// It looks at its configuration each second.

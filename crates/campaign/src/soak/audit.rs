@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use flumen_testkit::Agent;
+use flumen_testkit::{Agent, outcome_given};
 use serde_json::Value;
 
 use crate::Outcome;
@@ -14,10 +14,9 @@ pub fn require_whole<'a>(outcome: &mut Outcome, flumen: &Path, agents: impl Iter
     let mut delivered = 0;
     for day in ["yesterday", "today"] {
         let mut command = Command::new(flumen);
-        let output = command.args(["audit", "--json", "--day", day]).args(&folders).output().expect("run flumen");
-        let audit: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
-        let errors = String::from_utf8_lossy(&output.stderr);
-        outcome.require(output.status.success(), format!("the audit of {day} has gaps: {} {errors}", audit["gaps"]));
+        let (code, json, errors) = outcome_given(command.args(["audit", "--json", "--day", day]).args(&folders), b"");
+        let audit: Value = serde_json::from_str(&json).unwrap_or_default();
+        outcome.require(code == 0, format!("the audit of {day} has gaps: {} {errors}", audit["gaps"]));
         let counts = audit["counts"].as_array().into_iter().flatten();
         delivered += counts.filter_map(|count| count["delivered"].as_u64()).sum::<u64>();
     }

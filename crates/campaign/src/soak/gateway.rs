@@ -7,7 +7,7 @@ use std::process::{Child, Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use flumen_testkit::{Agent, Gateway, Hdfs, Kafka, Report, wait_for};
+use flumen_testkit::{Agent, Gateway, Hdfs, Kafka, Report, output_of, wait_for};
 
 use super::audit;
 use crate::{Outcome, Setup};
@@ -42,7 +42,7 @@ impl GatewayJob {
 
         // The sender reads each file from a named pipe, and so waits until it is due.
         let pipes: Vec<_> = gateway.files.iter().map(|file| file.with_extension("pipe")).collect();
-        assert!(Command::new("mkfifo").args(&pipes).status().expect("run mkfifo").success());
+        output_of(Command::new("mkfifo").args(&pipes));
         let log = File::create(gateway.file(SENDER_LOG)).expect("create the sender's log");
         let sender = Sender(gateway.sender(&pipes).stdout(Stdio::null()).stderr(log).spawn().expect("run Java"));
         let (files, start) = (gateway.files.clone(), Instant::now());

@@ -4,7 +4,6 @@ mod audit;
 mod gateway;
 mod samples;
 
-use std::fs;
 use std::thread::scope;
 use std::time::{Duration, Instant};
 
@@ -13,6 +12,7 @@ use flumen_testkit::{Agent, Config, Direction, Hdfs, Kafka, Proxy, free_port, ho
 use self::gateway::GatewayJob;
 use self::samples::Samples;
 use crate::app_log::Rotation;
+use crate::rig::{config_of, reconfigure};
 use crate::{Outcome, Output, Rig, Setup};
 
 const ROUND: Duration = Duration::from_secs(180);
@@ -117,9 +117,7 @@ impl<'a> Soak<'a> {
         ];
         let edits: [&[_]; 6] = [&collector, &collector, &collector, &aggregator, &aggregator, &gateway];
         for (agent, edit) in self.agents().zip(edits) {
-            let (file, draft) = (agent.config_file(), agent.config_file().with_extension("new"));
-            let config = Config::new(&fs::read_to_string(&file).expect("read the configuration")).set_all(edit);
-            fs::write(&draft, &*config).and_then(|()| fs::rename(draft, file)).expect("replace the configuration");
+            reconfigure(agent, &config_of(agent).set_all(edit));
         }
         self.run_until("the reloads", |soak| {
             soak.agents().all(|agent| agent.log().matches(" is applied").count() > round as usize)

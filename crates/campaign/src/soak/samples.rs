@@ -1,13 +1,13 @@
 //! What the agents hold at the end of each round, and whether it grows.
 
-use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
-use flumen_testkit::{Agent, Config};
+use flumen_testkit::Agent;
 
 use crate::Outcome;
 use crate::output::bytes_under;
+use crate::rig::config_of;
 
 pub const SEGMENT_BYTES: u64 = 1 << 18;
 /// With fewer, the first third does not have each fault.
@@ -61,7 +61,7 @@ impl Samples {
 }
 
 fn sample(agent: &Agent) -> Sample {
-    let config = Config::new(&fs::read_to_string(agent.config_file()).expect("read the configuration"));
+    let config = config_of(agent);
     let positions = config.get("a1.sources.r1.positionFile").and_then(|file| Path::new(file).parent());
     let state = bytes_under(&agent.state_dir()) + positions.map_or(0, bytes_under);
     let channel = config.get("a1.channels.c1.dataDirs").map_or(0, |dir| bytes_under(dir.as_ref()));
