@@ -32,12 +32,12 @@ fn stall_and_recover(load: &Load, limit: usize, options: impl FnOnce(AgentOption
     let mut config = lists(0..=load.flows);
     config += &flow(0, &listening("type=http handler=lines", ports[0]), roomy, &file_roll(&out.join("local")));
     let mut written = Vec::new();
-    for number in 1..=load.flows {
+    for (number, &port) in ports.iter().enumerate().skip(1) {
         let source = match number % 4 {
             0 => tailing(dir.path(), number, load, &mut written),
-            1 => listening("type=http handler=lines", ports[number]),
-            2 => listening("type=netcat ack-every-event=false max-line-length=2000", ports[number]),
-            _ => listening("type=avro", ports[number]),
+            1 => listening("type=http handler=lines", port),
+            2 => listening("type=netcat ack-every-event=false max-line-length=2000", port),
+            _ => listening("type=avro", port),
         };
         let folder = dir.path().join(format!("c{number}"));
         let on_disk = format!("type=file capacity=5000 checkpointDir={0}/c dataDirs={0}/d", folder.display());
