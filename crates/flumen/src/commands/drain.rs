@@ -18,7 +18,18 @@ use tokio::time::{Instant, sleep};
 const LOOK_PERIOD: Duration = Duration::from_millis(50);
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  flumen drain -n a1 -f flume.conf --state-dir /var/lib/flumen/a1 --timeout 300")]
 pub struct Args {
+    #[command(flatten)]
+    shared: SharedArgs,
+    /// Empty the file channels although the agent's state folder is gone, as when their disk is on another host
+    #[arg(long)]
+    state_lost: bool,
+}
+
+// `channel export` has these too.
+#[derive(clap::Args)]
+pub struct SharedArgs {
     #[command(flatten)]
     pub agent: AgentArgs,
     /// Give up once nothing has been delivered for this long
@@ -28,10 +39,10 @@ pub struct Args {
     format: Format,
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
+pub fn run(Args { shared: args, state_lost }: Args) -> Result<ExitCode> {
     let configured = args.agent.load()?;
     let Configured { run, state_dir, .. } = &configured;
-    let has_run = check_folders(&configured)?;
+    let has_run = check_folders(&configured, state_lost)?;
     let left = runtime::block_on(async {
         if let Some(agent) = Client::if_running(state_dir).await? {
             return follow(agent, state_dir, args.patience()).await;
@@ -45,17 +56,16 @@ pub fn run(args: Args) -> Result<ExitCode> {
     args.conclude(&configured, left, "is drained and stopped")
 }
 
-/// With other folders than its own, an agent would look stopped and empty. Returns whether flumen has run it, and not
-/// only Flume.
-fn check_folders(Configured { plan, run, state_dir, .. }: &Configured) -> Result<bool> {
+/// With other folders than its own, an agent would look stopped and empty. Returns whether it has run in this state
+/// folder.
+fn check_folders(Configured { plan, run, state_dir, .. }: &Configured, state_lost: bool) -> Result<bool> {
     let (disk, folder) = (&*Env::real().disk, state_dir.display());
     let channels = channel::file_channels(plan, None).unwrap_or_default();
+    let has_channel = channels.iter().any(|it| it.1.has_folders(disk));
+    let is_only_flumes = !channels.iter().any(|it| it.1.has_ledger(disk));
     let doubt = match Run::last_in(state_dir)? {
-        None if channels.iter().any(|it| it.1.has_folders(disk))
-            && !channels.iter().any(|it| it.1.has_ledger(disk)) =>
-        {
-            return Ok(false);
-        }
+        None if has_channel && (is_only_flumes || state_lost) => return Ok(false),
+        None if has_channel => format!("no agent has run in {folder} (add --state-lost if its own folder is gone)"),
         None => format!("no agent has run in {folder}"),
         Some(last) if !last.is_same_agent(run) => {
             format!("{folder} belongs to agent {} of {}", last.agent, last.places.join(" "))
@@ -71,7 +81,7 @@ fn check_folders(Configured { plan, run, state_dir, .. }: &Configured) -> Result
     Err(Error::retry(format_args!("{doubt}; give the agent's own -n, -f and --state-dir, and run this as its user")))
 }
 
-impl Args {
+impl SharedArgs {
     pub fn patience(&self) -> Patience {
         let limit = Duration::from_secs(self.timeout.into());
         Patience { limit, measure: 0, changed: Instant::now(), progress: Progress::start() }

@@ -20,7 +20,7 @@ const AVRO: &str = "avro";
 #[command(after_help = "Example:\n  flumen channel export c1 -n a1 -f flume.conf -H spare.example.com -p 4141")]
 pub struct Args {
     #[command(flatten)]
-    drain: drain::Args,
+    drain: drain::SharedArgs,
     /// The host of an avro source, flumen's or Flume's
     #[arg(short = 'H', long)]
     host: String,

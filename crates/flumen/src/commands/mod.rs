@@ -56,7 +56,6 @@ pub enum Command {
     /// Stress-test a chain through log files or an avro source, and count what was lost or repeated
     Load(load::Args),
     /// Stop an agent's intake, deliver all that it holds, close its files and end it. It may be running or stopped
-    #[command(after_help = "Example:\n  flumen drain -n a1 -f flume.conf --state-dir /var/lib/flumen/a1 --timeout 300")]
     Drain(drain::Args),
     /// Show, verify or export the file channels of a stopped agent
     #[command(subcommand, after_help = "Example:\n  flumen channel verify -n a1 -f flume.conf")]

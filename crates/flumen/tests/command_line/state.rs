@@ -35,6 +35,7 @@ fn drain_accepts_only_the_folder_in_which_this_agent_has_run() {
     for wrong in ["empty", "states", "missing"] {
         folder.expect(&format!("drain -n a1 -f own.conf --state-dir {wrong}"), 1, "no agent has run in");
     }
+    folder.expect("drain -n a1 -f own.conf --state-dir new --state-lost", 0, "is drained");
     let mut other = Agent::flumen(FLUMEN, &counting(1)).start();
     folder.expect(
         &format!("drain -n a1 -f own.conf --state-dir {}", other.state_dir().display()),

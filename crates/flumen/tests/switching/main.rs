@@ -47,6 +47,8 @@ impl Site {
     fn copy(&self) -> Self {
         let copy = Self { keys: self.keys.clone(), ..Self::new() };
         assert!(Command::new("cp").arg("-a").arg(self.path(".")).arg(copy.path("")).status().unwrap().success());
+        // That is the other site's agent's.
+        let _ = fs::remove_dir_all(copy.path("state"));
         copy
     }
 
@@ -72,7 +74,7 @@ impl Site {
     /// Returns the numbers of the events that it delivered.
     #[track_caller]
     fn drain(&self) -> Vec<u32> {
-        let (code, text) = run(self.command("drain"));
+        let (code, text) = run(self.command("drain --state-lost"));
         assert_eq!(code, 0, "{text}");
         self.delivered()
     }

@@ -61,7 +61,7 @@ fn flume_and_flumen_take_turns_on_the_same_folders_and_shut_each_other_out() {
     assert!(site.logs().len() > 10);
     assert_says(site.command("channel show"), 0, &["from Flume  2500 events"]);
     let from_backup = site.copy().without_checkpoint();
-    let (_, text) = crate::run(from_backup.command("drain"));
+    let (_, text) = crate::run(from_backup.command("drain --state-lost"));
     assert!(!text.contains("no usable checkpoint") && from_backup.delivered().into_iter().eq(3500..6000), "{text}");
 
     let mut agent = Agent::flumen(FLUMEN, &site.config()).start();

@@ -9,7 +9,7 @@ use std::process::Command;
 fn a_stall_of_seconds_is_found_after_a_crash_and_when_the_agent_is_stopped() {
     let port = free_port();
     let mut next = flumen(&receiver(port)).start();
-    let mut agent = flumen(&stress(1000).avro_sink("k1", port)).start();
+    let mut agent = flumen(&stress(1000).avro_sink("k1", port).replace("a1.", "long-gone.")).name("long-gone").start();
     wait_until_well(&agent);
     let before = jiff::Timestamp::now() - jiff::SignedDuration::from_secs(1);
     next.freeze();
