@@ -89,7 +89,7 @@ impl Env {
     }
 
     /// Compiled once, where a generic body would be for each of hundreds of callers.
-    fn blocking_untyped(&self, work: Box<dyn FnOnce(&dyn Disk) -> Untyped + Send>) -> BoxFuture<'_, Untyped> {
+    fn blocking_untyped(&self, work: UntypedWork) -> BoxFuture<'_, Untyped> {
         Box::pin(async move {
             let (disk, (result, received)) = (self.disk.clone(), tokio::sync::oneshot::channel());
             self.machine.run_blocking(Box::new(move || drop(result.send(work(&*disk))))).await;
@@ -99,6 +99,7 @@ impl Env {
 }
 
 type Untyped = Box<dyn Any + Send>;
+type UntypedWork = Box<dyn FnOnce(&dyn Disk) -> Untyped + Send>;
 
 fn unboxed<T: 'static>(result: Untyped) -> T {
     *result.downcast().expect("it is what the work returned")

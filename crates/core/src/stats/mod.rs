@@ -68,6 +68,7 @@ struct Inner {
 #[derive(Default)]
 struct State {
     values: BTreeMap<Metric, u64>,
+    ages: BTreeMap<Metric, Option<Instant>>,
     activities: BTreeMap<u64, (String, Instant)>,
     timings: Vec<Timing>,
     files: BTreeMap<u64, FileFacts>,
@@ -170,6 +171,11 @@ impl Stats {
         self.change_value(metric, |_| value);
     }
 
+    /// Shows the seconds since then, or 0. They are worked out when somebody looks, so nothing need tick.
+    pub fn set_age(&self, metric: Metric, since: Option<Instant>) {
+        self.changing().ages.insert(metric, since);
+    }
+
     fn change_value(&self, metric: Metric, change: impl FnOnce(u64) -> u64) {
         if self.1.contains(&metric) {
             return;
@@ -183,11 +189,15 @@ impl Stats {
     }
 
     pub fn get(&self, metric: Metric) -> u64 {
-        self.0.state.lock().values.get(&metric).copied().unwrap_or(0)
+        let state = self.0.state.lock();
+        state.ages.get(&metric).map(age).or_else(|| state.values.get(&metric).copied()).unwrap_or(0)
     }
 
     pub fn values(&self) -> BTreeMap<Metric, u64> {
-        self.0.state.lock().values.clone()
+        let state = self.0.state.lock();
+        let mut values = state.values.clone();
+        values.extend(state.ages.iter().map(|(&metric, since)| (metric, age(since))));
+        values
     }
 
     /// Publishes something that may take long ("taking over Flume's files") until the result is dropped. For a wait
@@ -253,6 +263,10 @@ impl Stats {
     }
 }
 
+fn age(since: &Option<Instant>) -> u64 {
+    since.map_or(0, |since| since.elapsed().as_secs())
+}
+
 pub struct Activity {
     stats: Stats,
     number: u64,
@@ -268,6 +282,15 @@ impl Drop for Activity {
 mod tests {
     use super::*;
     use futures_util::FutureExt;
+
+    #[tokio::test(start_paused = true)]
+    async fn an_age_grows_without_a_change() {
+        let (stats, oldest) = (Stats::new(Role::Sink, "k1"), Metric("OldestSeconds"));
+        stats.set_age(oldest, Some(Instant::now()));
+        let seen = stats.changes();
+        tokio::time::advance(Duration::from_secs(90)).await;
+        assert_eq!((stats.get(oldest), stats.values()[&oldest], stats.changes()), (90, 90, seen));
+    }
 
     #[test]
     fn a_watcher_is_woken_by_each_kind_of_news_and_not_by_the_same_value_again() {

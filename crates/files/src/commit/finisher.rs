@@ -313,18 +313,21 @@ impl Work {
     }
 
     async fn publish_gauges(self: Arc<Self>) {
+        let gauges = |files: &BTreeMap<String, (Stage, Instant)>| {
+            let open = files.values().filter(|(stage, _)| *stage != Stage::Missing);
+            let finishing = open.clone().filter(|(stage, _)| *stage == Stage::Finishing).count();
+            (open.clone().count(), finishing, open.map(|(_, since)| *since).min())
+        };
         loop {
-            let (count, oldest) = (self.files.lock().values())
-                .filter(|(stage, _)| *stage != Stage::Missing)
-                .fold((0, Duration::ZERO), |(count, oldest), (_, since)| (count + 1, oldest.max(since.elapsed())));
-            let finishing = self.files.lock().values().filter(|(stage, _)| *stage == Stage::Finishing).count();
-            self.stats.set(OPEN_FILES, count);
+            let shown @ (open, finishing, oldest) = gauges(&self.files.lock());
+            self.stats.set(OPEN_FILES, open as u64);
             self.stats.set(FINISHING_FILES, finishing as u64);
-            self.stats.set(OLDEST_OPEN_FILE, oldest.as_secs());
-            match count {
-                0 => self.files.wait_for(|files| files.values().any(|file| file.0 != Stage::Missing)).await,
-                _ => sleep(Duration::from_secs(1)).await,
+            self.stats.set_age(OLDEST_OPEN_FILE, oldest);
+            // Each count goes through all files, so it is not made for each change of many.
+            if open > 0 {
+                sleep(Duration::from_secs(1)).await;
             }
+            self.files.wait_for(|files| gauges(files) != shown).await;
         }
     }
 }

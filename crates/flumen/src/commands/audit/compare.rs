@@ -182,7 +182,7 @@ impl Found {
             (Kind::Lost, row.lost(), "were queued and are gone: a memory channel's agent ended, or a log was damaged"),
             (Kind::DeadLetters, figures.dead_letters(), "became dead letters, and have not been replayed"),
             (Kind::OnItsWay, *waiting, &queued),
-            (Kind::OnItsWay, figures.still_postponed(), "are postponed until their folder works"),
+            (Kind::OnItsWay, figures.still_postponed(), "are postponed, and will be written later"),
         ] {
             let gap = || Gap::of_events(kind, &of, format!("{} channel {channel}", sheet.agent), events, fate);
             self.gaps.extend((events > 0).then(gap));
