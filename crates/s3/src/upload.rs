@@ -4,9 +4,10 @@ use crate::client::{Call, Client};
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
+use crc_fast::{CrcAlgorithm::Crc32Iscsi, Digest};
 use flumen_core::settings::Secret;
 use flumen_core::store::OpenFile;
-use flumen_core::{Doing, Error, Result, checksum};
+use flumen_core::{Doing, Error, Result};
 use futures_util::future::BoxFuture;
 use hyper::Method;
 use std::sync::Arc;
@@ -18,6 +19,8 @@ pub struct Upload {
     under_way: Arc<Semaphore>,
     /// A copy, since the pieces would keep whole batches in memory.
     part: Vec<u8>,
+    /// Summed as the part grows, while its bytes are in the cache.
+    checksum: Digest,
     parts_begun: u32,
     sending: JoinSet<Result<()>>,
 }
@@ -31,25 +34,33 @@ struct Target {
 impl Upload {
     pub fn new(client: Arc<Client>, under_way: Arc<Semaphore>, path: &str, id: &str) -> Self {
         let target = Arc::new(Target { client, path: path.into(), id: id.into() });
-        Self { target, under_way, part: Vec::new(), parts_begun: 0, sending: JoinSet::new() }
+        Self {
+            target,
+            under_way,
+            part: Vec::new(),
+            checksum: Digest::new(Crc32Iscsi),
+            parts_begun: 0,
+            sending: JoinSet::new(),
+        }
     }
 
     async fn send_part(&mut self) {
         let turn = self.under_way.clone().acquire_many_owned(self.part.len() as u32).await;
         self.parts_begun += 1;
         let (target, number, body) = (self.target.clone(), self.parts_begun, std::mem::take(&mut self.part));
+        let checksum = self.checksum.finalize_reset() as u32;
         self.sending.spawn(async move {
             let _turn = turn;
-            target.put(number, body.into()).await.doing(|| target.client.failed("write", &target.path))
+            target.put(number, body.into(), checksum).await.doing(|| target.client.failed("write", &target.path))
         });
     }
 }
 
 impl Target {
-    async fn put(&self, number: u32, body: Bytes) -> Result<()> {
+    async fn put(&self, number: u32, body: Bytes, checksum: u32) -> Result<()> {
         let mut headers = self.client.settings.key_headers.clone();
         if self.client.settings.has_checksums {
-            let sum = BASE64_STANDARD.encode(checksum(&[&body]).to_be_bytes());
+            let sum = BASE64_STANDARD.encode(checksum.to_be_bytes());
             headers.push(("x-amz-checksum-crc32c", Secret::new(sum)));
         }
         let query = &[("partNumber", &*number.to_string()), ("uploadId", &self.id)];
@@ -80,7 +91,9 @@ impl OpenFile for Upload {
                 if self.parts_begun > 0 {
                     self.part.reserve_exact(part_bytes - self.part.len());
                 }
-                self.part.extend_from_slice(&piece.split_to(piece.len().min(part_bytes - self.part.len())));
+                let fitting = piece.split_to(piece.len().min(part_bytes - self.part.len()));
+                self.part.extend_from_slice(&fitting);
+                self.checksum.update(&fitting);
                 if self.part.len() == part_bytes {
                     self.send_part().await;
                 }
