@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use flumen_testkit::Report;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use twox_hash::XxHash3_64;
 
 /// Adds what one line of input should become.
 pub type Expect = fn(&[u8], &mut Owed);
@@ -26,7 +26,7 @@ pub struct Arrived {
 
 impl Owed {
     pub fn add(&mut self, place: u64, line: &[u8]) {
-        self.hashes.push(xxh3_64_with_seed(line, place));
+        self.hashes.push(XxHash3_64::oneshot_with_seed(place, line));
         self.bytes += line.len() as u64;
     }
 

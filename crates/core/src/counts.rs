@@ -146,7 +146,8 @@ impl Vanished {
     /// `place` tells it from other losses under the same path.
     pub fn new(path: &Path, place: [u64; 3], bytes: u64, at_ms: i64) -> Self {
         let path = path.to_string_lossy().into_owned();
-        let id = xxhash_rust::xxh3::xxh3_64(&[path.as_bytes(), place.map(u64::to_le_bytes).as_flattened()].concat());
+        let id =
+            twox_hash::XxHash3_64::oneshot(&[path.as_bytes(), place.map(u64::to_le_bytes).as_flattened()].concat());
         Self { id, path, bytes, may_be_more: false, at_ms }
     }
 }

@@ -18,7 +18,7 @@ impl Run {
 
     /// Another run, which is the same for the same bytes.
     pub fn mixed(self, with: &[u8]) -> Self {
-        Self(xxhash_rust::xxh3::xxh3_128(&[&self.0, with].concat()).to_le_bytes())
+        Self(twox_hash::XxHash3_128::oneshot(&[&self.0, with].concat()).to_le_bytes())
     }
 }
 

@@ -25,7 +25,7 @@ pub struct Run {
 
 impl Run {
     pub fn new(agent: &str, places: Vec<String>, identities: &[Vec<u8>]) -> Self {
-        let identity = format!("{:016x}", xxhash_rust::xxh3::xxh3_64(&identities.join(&0)));
+        let identity = format!("{:016x}", twox_hash::XxHash3_64::oneshot(&identities.join(&0)));
         Self { agent: agent.into(), places, identity, configuration: String::new() }
     }
 

@@ -10,7 +10,7 @@ use flumen_core::limits::{MAX_BATCH_BYTES, MIB};
 use flumen_files::{Calendar, Zone};
 use flumen_hbase_client::Rows;
 use std::borrow::Cow;
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 /// About what a row adds to an event's body.
 const ROW_OVERHEAD: usize = 100;
@@ -140,7 +140,7 @@ impl Encoder {
         let Some((key, column)) = simple.counter() else { return rows };
         let cell = format!("{}/{key}/{}:{column}", self.table, self.family);
         for (id, count) in stored.filter(|&(_, count)| count > 0) {
-            let nonce = xxh3_64(&[&id.run.0, &id.number.to_le_bytes()[..], cell.as_bytes()].concat());
+            let nonce = XxHash3_64::oneshot(&[&id.run.0, &id.number.to_le_bytes()[..], cell.as_bytes()].concat());
             rows.increment(key.as_bytes(), column.as_bytes(), count as u64, nonce);
         }
         rows

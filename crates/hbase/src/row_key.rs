@@ -6,7 +6,7 @@ use flumen_core::settings::{Section, Value};
 use flumen_core::{Env, Result};
 use flumen_files::{Calendar, Template, Unit};
 use std::ops::Range;
-use xxhash_rust::xxh3::xxh3_128;
+use twox_hash::XxHash3_128;
 
 const TIMESTAMP: &str = "timestamp";
 const NO_TIMESTAMP: &str = "the row key shows the time, and the event has no timestamp header";
@@ -198,7 +198,7 @@ fn digest(source: &Source, place: u64) -> u128 {
     bytes[..16].copy_from_slice(&source.id.run.0);
     bytes[16..24].copy_from_slice(&source.id.number.to_le_bytes());
     bytes[24..].copy_from_slice(&place.to_le_bytes());
-    xxh3_128(&bytes)
+    XxHash3_128::oneshot(&bytes)
 }
 
 fn time_of(source: &Source, event: usize) -> Result<i64, &'static str> {

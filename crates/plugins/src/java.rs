@@ -73,7 +73,7 @@ impl Java {
     /// Where the classes of this version of the source are kept.
     fn cache(&self) -> Option<PathBuf> {
         let home = self.launch.properties.get("user.home").map(PathBuf::from).or_else(std::env::home_dir)?;
-        Some(home.join(format!(".flumen/java/{:016x}", xxhash_rust::xxh3::xxh3_64(SOURCE.as_bytes()))))
+        Some(home.join(format!(".flumen/java/{:016x}", twox_hash::XxHash3_64::oneshot(SOURCE.as_bytes()))))
     }
 
     fn compiled(&self) -> Option<PathBuf> {

@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::mpsc::{self, Sender};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 const FULL_DISK_PAUSE: Duration = Duration::from_secs(2);
 
@@ -72,7 +72,7 @@ fn lock(disk: &dyn Disk, settings: &Spooldir, journal: &Path) -> Result<Lock> {
     let (folder, tracker_dir) = (&settings.folder.path, settings.tracker_dir());
     disk.list(folder).doing(|| format!("cannot read spoolDir {}", folder.display()))?;
     disk.create_folders(&tracker_dir).doing(|| format!("cannot create {}", tracker_dir.display()))?;
-    let share = tracker_dir.join(format!(".flumen-{:016x}", xxh3_64(settings.share().as_bytes())));
+    let share = tracker_dir.join(format!(".flumen-{:016x}", XxHash3_64::oneshot(settings.share().as_bytes())));
     let take = |path: &Path, holder: &str| {
         let lock = disk.try_lock(&path.with_added_extension("lock"));
         lock.doing(|| format!("cannot lock {}", tracker_dir.display()))?

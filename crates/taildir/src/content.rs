@@ -9,7 +9,7 @@ use std::io::{self, Read};
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 /// How much of a file's start, and of what lies before its position, identifies it.
 pub const PRINT_BYTES: usize = KIB;
@@ -43,7 +43,11 @@ impl Print {
     /// Of up to [`PRINT_BYTES`] at the end.
     pub fn of(bytes: &[u8]) -> Self {
         let bytes = &bytes[bytes.len().saturating_sub(PRINT_BYTES)..];
-        if bytes.is_empty() { Self::default() } else { Self { len: bytes.len() as u16, hash: xxh3_64(bytes) } }
+        if bytes.is_empty() {
+            Self::default()
+        } else {
+            Self { len: bytes.len() as u16, hash: XxHash3_64::oneshot(bytes) }
+        }
     }
 
     /// Leaves out zeros, in whose place text may yet appear.

@@ -7,7 +7,7 @@ use flumen_core::{Doing, Env, Error, Result};
 use serde::{Deserialize, Serialize};
 use std::io::ErrorKind;
 use std::path::PathBuf;
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 /// Flume refuses a file with any other key.
 #[derive(Clone, Serialize, Deserialize)]
@@ -45,7 +45,7 @@ impl PositionFile {
             Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
             other => other.doing(|| format!("cannot read {}", path.display()))?,
         };
-        let checksum = xxh3_64(&text);
+        let checksum = XxHash3_64::oneshot(&text);
         let mut entries = Vec::new();
         if !text.is_empty() && !ours.contains(&checksum) {
             entries = parse(&text).doing(|| format!("cannot use {}", path.display()))?;
@@ -68,8 +68,8 @@ impl PositionFile {
         }
         let encode = move || if entries.is_empty() { Vec::new() } else { serde_json::to_vec(&entries).expect("JSON") };
         let text = self.env.blocking(move |_| encode()).await;
-        if !self.is_behind() && xxh3_64(&text) != self.checksum {
-            journal.append(Change::Exported([self.checksum, xxh3_64(&text)]));
+        if !self.is_behind() && XxHash3_64::oneshot(&text) != self.checksum {
+            journal.append(Change::Exported([self.checksum, XxHash3_64::oneshot(&text)]));
             journal.sync().await;
             self.write(text).await;
         }
@@ -78,7 +78,7 @@ impl PositionFile {
     async fn write(&mut self, text: Vec<u8>) {
         let path = self.path.clone();
         match self.env.blocking(move |disk| (disk.replace(&path, &text), text)).await {
-            (Ok(()), text) => (self.checksum, self.failed) = (xxh3_64(&text), None),
+            (Ok(()), text) => (self.checksum, self.failed) = (XxHash3_64::oneshot(&text), None),
             (Err(error), text) if self.failed.is_none() => {
                 log::warn!(target: self.stats.label(), "cannot update {}: {error}; tailing goes on", self.path.display());
                 self.failed = Some(text);

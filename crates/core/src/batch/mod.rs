@@ -4,6 +4,7 @@ mod column;
 mod edit;
 mod headers;
 mod layers;
+mod lines;
 mod packed;
 
 pub use edit::Edit;
@@ -61,8 +62,7 @@ impl Batch {
     /// One event for each line. The text must end in a line feed, or be empty. Carriage returns stay.
     pub fn from_lines(text: Vec<u8>) -> Self {
         let (bytes, buffer_bytes) = freeze(text);
-        let lines = memchr::memchr_iter(b'\n', &bytes).count();
-        Self(Arc::new(Inner::of_counted_lines(bytes, buffer_bytes, lines)), None)
+        Self(Arc::new(Inner::of_lines(bytes, buffer_bytes, usize::MAX).expect("there is no limit")), None)
     }
 
     /// Events whose bodies lie anywhere in the buffer.
@@ -159,16 +159,10 @@ impl Inner {
         (self.bytes, self.buffer_bytes) = freeze(out);
     }
 
-    fn of_counted_lines(bytes: Bytes, buffer_bytes: usize, lines: usize) -> Self {
+    /// `None` if there are more than so many.
+    fn of_lines(bytes: Bytes, buffer_bytes: usize, most: usize) -> Option<Self> {
         assert!(bytes.last().is_none_or(|&last| last == b'\n'), "the last line must be whole");
-        assert!(u32::try_from(bytes.len()).is_ok(), "a batch is far below 4 GiB");
-        let mut spans = Vec::with_capacity(lines);
-        let mut start = 0;
-        for end in memchr::memchr_iter(b'\n', &bytes) {
-            spans.push(Span { start, end: end as u32 });
-            start = end as u32 + 1;
-        }
-        Self { bytes, buffer_bytes, spans, is_lines: true, ..Self::default() }
+        Some(Self { spans: lines::find(&bytes, most)?, bytes, buffer_bytes, is_lines: true, ..Self::default() })
     }
 }
 

@@ -150,11 +150,11 @@ impl Packed {
         let buffer_bytes = bytes.len();
         let bodies = if !self.is_lines {
             Inner { spans: index.spans(self.events(), bytes.len())?, bytes, buffer_bytes, ..Inner::default() }
-        } else if memchr::memchr_iter(b'\n', &bytes).count() != self.events() {
-            // Before each line gets its span, which is eight times the size of an empty line.
-            return Err(malformed("its count of events is wrong"));
         } else if bytes.last().is_none_or(|&last| last == b'\n') {
-            Inner::of_counted_lines(bytes, buffer_bytes, self.events())
+            let lines = Inner::of_lines(bytes, buffer_bytes, self.events());
+            lines
+                .filter(|it| it.spans.len() == self.events())
+                .ok_or_else(|| malformed("its count of events is wrong"))?
         } else {
             return Err(malformed("its last line has no end"));
         };

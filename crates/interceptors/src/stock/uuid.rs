@@ -4,7 +4,7 @@ use flumen_core::component::{Context, Describe, Interceptor, InterceptorSettings
 use flumen_core::settings::Check;
 use flumen_core::{Batch, Result, settings};
 use std::sync::Arc;
-use xxhash_rust::xxh3::xxh3_128;
+use twox_hash::XxHash3_128;
 
 settings! {
     /// Sets a header to a random UUID, a new one for each event.
@@ -45,7 +45,7 @@ impl Interceptor for WithEnv<Uuid> {
         for event in 0..batch.len() {
             edit.keep(event);
             if !preserve_existing || batch.header(event, header).is_none() {
-                let random = xxh3_128([seed, (event as u128).to_le_bytes()].as_flattened());
+                let random = XxHash3_128::oneshot([seed, (event as u128).to_le_bytes()].as_flattened());
                 let id = uuid::Builder::from_random_bytes(random.to_le_bytes()).into_uuid();
                 value.truncate(prefix_len);
                 value.push_str(id.hyphenated().encode_lower(&mut uuid::Uuid::encode_buffer()));

@@ -14,7 +14,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::Instant;
-use xxhash_rust::xxh3::Xxh3Default;
+use twox_hash::XxHash3_64;
 
 /// 2024-02-28 23:59:50 UTC, so that a day ends in most runs.
 const START_MS: i64 = 1_709_164_790_000;
@@ -26,7 +26,7 @@ pub struct World(Arc<Shared>);
 struct Shared {
     rng: Mutex<Rng>,
     start: Instant,
-    trace: Mutex<Xxh3Default>,
+    trace: Mutex<XxHash3_64>,
     network: Mutex<net::Network>,
 }
 

@@ -17,7 +17,7 @@ use flumen_formats::SyncMarker;
 use flumen_taildir::{Content, Mark, Print};
 use std::io::{self, ErrorKind};
 use std::path::Path;
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+use twox_hash::XxHash3_64;
 
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b\x08";
 
@@ -63,7 +63,11 @@ impl Deserializer {
             settings.line_limit(),
             settings.max_blob_length
         );
-        Self { settings: settings.clone(), lines: line::Lines::new(settings, stats), seed: xxh3_64(shape.as_bytes()) }
+        Self {
+            settings: settings.clone(),
+            lines: line::Lines::new(settings, stats),
+            seed: XxHash3_64::oneshot(shape.as_bytes()),
+        }
     }
 
     pub fn open(&self, disk: &dyn Disk, path: &Path) -> io::Result<Reader> {
@@ -154,7 +158,7 @@ impl Block<'_> {
             batch: Batch::default(),
             to: if len == 0 { self.from } else { Mark { head, last: Print::of(taken), position } },
             is_last: self.is_last && len == self.bytes.len(),
-            checksum: xxh3_64_with_seed(taken, self.seed),
+            checksum: XxHash3_64::oneshot_with_seed(self.seed, taken),
         }
     }
 }

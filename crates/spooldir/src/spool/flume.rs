@@ -11,7 +11,7 @@ use flumen_core::{Doing, Result};
 use flumen_taildir::Name;
 use std::io;
 use std::path::{Path, PathBuf};
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 impl Spool {
     fn tracker_path(&self) -> PathBuf {
@@ -25,7 +25,7 @@ impl Spool {
             Err(error) if is_gone(&error) => return Ok(false),
             read => read.doing(|| format!("cannot read {}", path.display()))?,
         };
-        if xxh3_64(&bytes) == self.journal.state().tracker {
+        if XxHash3_64::oneshot(&bytes) == self.journal.state().tracker {
             return Ok(true);
         }
         let Some(Tracker { file, offset }) = Tracker::parse(&bytes) else {
@@ -41,7 +41,7 @@ impl Spool {
         self.journal.append(Change::Reset);
         self.replays.clear();
         resumed.into_iter().for_each(|change| self.journal.append(change));
-        self.journal.append(Change::Tracker(xxh3_64(&bytes)));
+        self.journal.append(Change::Tracker(XxHash3_64::oneshot(&bytes)));
         Ok(true)
     }
 
@@ -74,7 +74,7 @@ impl Spool {
             Some(Tracker { file: self.settings.folder.as_given.join(&*known.name).to_string_lossy().into(), offset })
         });
         let bytes = tracker?.to_bytes(&self.env.new_run().0);
-        self.journal.append(Change::Tracker(xxh3_64(&bytes)));
+        self.journal.append(Change::Tracker(XxHash3_64::oneshot(&bytes)));
         Some(bytes)
     }
 

@@ -13,7 +13,7 @@ use flumen_core::batch::{Headers, Span};
 use flumen_core::limits::BATCH_TARGET_BYTES;
 use flumen_java::Charset;
 use std::path::Path;
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+use twox_hash::XxHash3_64;
 
 /// This many zero bytes in a row are a hole. Fewer are data.
 const HOLE: [u8; 64] = [0; 64];
@@ -68,7 +68,7 @@ impl Former {
         let [starts, continues] = [start_pattern, continue_pattern].map(|set| set.as_ref().map_or("", |p| p.as_str()));
         let (charset, format) = (settings.charset.unwrap_or_default().name(), settings.format as u8);
         let shape = format!("{max_line_length}\n{max_lines}\n{starts}\n{continues}\n{charset}\n{format}");
-        Self { settings: settings.clone(), seed: xxh3_64(shape.as_bytes()) }
+        Self { settings: settings.clone(), seed: XxHash3_64::oneshot(shape.as_bytes()) }
     }
 
     pub fn headers(&self, group: &Group, path: &Path) -> Headers {
@@ -149,7 +149,7 @@ impl Former {
         }
         let mut text = block.bytes;
         text.truncate(len);
-        let checksum = xxh3_64_with_seed(&text, self.seed);
+        let checksum = XxHash3_64::oneshot_with_seed(self.seed, &text);
         let last = text[len.saturating_sub(crate::content::PRINT_BYTES)..].to_vec();
         let (batch, splits) = match assembled {
             Some(assembled) => (assembled.batch, assembled.splits),

@@ -10,7 +10,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use tokio::time::Instant;
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+use twox_hash::XxHash3_64;
 
 pub struct Folder {
     /// The groups that cover it, each with the path by which it does.
@@ -62,7 +62,7 @@ pub struct Role {
 }
 
 pub fn family(folder: &Path, base: &OsStr) -> u64 {
-    xxh3_64_with_seed(base.as_bytes(), xxh3_64(folder.as_os_str().as_bytes()))
+    XxHash3_64::oneshot_with_seed(XxHash3_64::oneshot(folder.as_os_str().as_bytes()), base.as_bytes())
 }
 
 impl Default for Folder {

@@ -145,7 +145,7 @@ fn count_up(digits: &mut [u8]) {
 }
 
 fn checksum(text: &[u8]) -> [u8; CHECKSUM_DIGITS] {
-    let hash = xxhash_rust::xxh3::xxh3_64(text);
+    let hash = twox_hash::XxHash3_64::oneshot(text);
     std::array::from_fn(|digit| b"0123456789abcdef"[(hash >> (4 * digit) & 15) as usize])
 }
 
