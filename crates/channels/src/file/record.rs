@@ -1,7 +1,7 @@
 //! One batch in a segment: a head, its counts, then the packed batch, sealed if the segment has a key.
 //! docs/formats.md has the layout.
 
-use super::segment::Segment;
+use super::segment::{Segment, are_reachable};
 use bytes::{Buf, BufMut, Bytes};
 use flumen_core::batch::Packed;
 use flumen_core::counts::{Counts, Tag};
@@ -48,7 +48,7 @@ impl Head {
 
     fn decode(bytes: &[u8], salt: u64) -> Option<Self> {
         let (mut fields, mut sum) = bytes.get(..HEAD_BYTES)?.split_at(HEAD_BYTES - 4);
-        (sum.get_u32_le() == checksum(&[fields]) && fields.get_u64_le() == salt).then(|| Self {
+        let head = (sum.get_u32_le() == checksum(&[fields]) && fields.get_u64_le() == salt).then(|| Self {
             payload_len: fields.get_u32_le(),
             payload_sum: fields.get_u32_le(),
             id: BatchId { run: Run(fields.get_u128_le().to_le_bytes()), number: fields.get_u64_le() },
@@ -56,7 +56,8 @@ impl Head {
             events: fields.get_u32_le(),
             synced_records: fields.get_u64_le(),
             sender: (fields.get_u8() != 0).then(|| Stamp::read(&mut fields)),
-        })
+        });
+        head.filter(|head| are_reachable([head.id.number, head.events_before, head.synced_records]))
     }
 
     pub fn events_after(&self) -> u64 {

@@ -2,13 +2,13 @@
 //! the backlog.
 
 use super::record::{Scanner, Step};
-use super::segment::Segments;
+use super::segment::{Segments, are_reachable};
 use crate::ledger::{Change, LogEnd};
 use crate::queue::Queue;
 use flumen_core::counts::Counts;
 use flumen_core::env::{Disk, Open};
 use flumen_core::id::Stamp;
-use flumen_core::{Doing, Result};
+use flumen_core::{Doing, Error, Result};
 use std::io;
 use std::ops::Range;
 use std::path::PathBuf;
@@ -17,6 +17,9 @@ use std::path::PathBuf;
 pub async fn recover(queue: &Queue, folders: Vec<PathBuf>) -> Result<(Segments, LogEnd)> {
     let known = queue.ledger.state().log_end;
     let finished = queue.ledger.state().finished.clone();
+    if !are_reachable([known.segment, known.offset, known.records, known.events, finished.end()]) {
+        return Err(Error::retry("its ledger counts further than any log can, so flumen did not write it"));
+    }
     let (segments, Tail { mut end, records, cut_bytes }) =
         queue.env.blocking(move |disk| read_tail(disk, &folders, known)).await?;
     if cut_bytes > 0 {

@@ -46,8 +46,13 @@ impl Segment {
         let mut field = |radix| u64::from_str_radix(fields.next()?, radix).ok();
         let (sequence, first_record, salt) = (field(10)?, field(10)?, field(16)?);
         let key = if version == ENCRYPTED { Some(KeyId::new(field(16)?, fields.next()?.as_bytes())) } else { None };
-        Some((Self::new(folder, sequence, first_record, salt, key), version))
+        are_reachable([sequence, first_record]).then(|| (Self::new(folder, sequence, first_record, salt, key), version))
     }
+}
+
+/// Whether a log can have counted so far. Stored numbers that pass can be added to without overflow.
+pub fn are_reachable(numbers: impl IntoIterator<Item = u64>) -> bool {
+    numbers.into_iter().all(|number| number < 1 << 60)
 }
 
 /// Oldest first.

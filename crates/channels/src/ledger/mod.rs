@@ -162,7 +162,8 @@ impl Ledger {
 
     /// None of them if the batch has come back with another length, since it may then hold other events.
     pub fn events_done(&self, id: BatchId, events: usize) -> usize {
-        self.begun.get(&id).filter(|(begun, _)| begun.of == events).map_or(0, |(begun, _)| begun.done)
+        let fits = |begun: &Begun| begun.of == events && begun.done <= events;
+        self.begun.get(&id).filter(|(begun, _)| fits(begun)).map_or(0, |(begun, _)| begun.done)
     }
 
     /// The change to make first if the date is not the ledger's.
@@ -209,7 +210,7 @@ impl State for Ledger {
                 self.begun.retain(|id, _| !claims.contains(id));
                 self.begun.extend(begun.map(|(id, begun)| (id, (begun, today))));
                 self.release(claims);
-                records.into_iter().for_each(|record| self.finished.insert(record..record + 1));
+                records.into_iter().for_each(|record| self.finished.insert(record..record.saturating_add(1)));
                 let kept = self.notes.entry(sink).or_default();
                 for (key, value) in notes {
                     match value {
@@ -231,10 +232,11 @@ impl State for Ledger {
             }
             Change::Filing(step) => self.book.apply(step),
             Change::Date(date) => {
-                (self.date, self.working_days) = (date, today + 1);
-                self.seen.retain(|_, seen| today - seen.working_day < FORGET_AFTER_DAYS);
-                self.claims.retain(|_, claim| today - claim.working_day < FORGET_AFTER_DAYS);
-                self.begun.retain(|_, (_, working_day)| today - *working_day < FORGET_AFTER_DAYS);
+                (self.date, self.working_days) = (date, today.saturating_add(1));
+                let is_recent = |working_day| today.saturating_sub(working_day) < FORGET_AFTER_DAYS;
+                self.seen.retain(|_, seen| is_recent(seen.working_day));
+                self.claims.retain(|_, claim| is_recent(claim.working_day));
+                self.begun.retain(|_, (_, working_day)| is_recent(*working_day));
             }
         }
     }
@@ -271,5 +273,15 @@ mod tests {
         assert!(ledger.has_seen(id(0)));
         ledger.apply(Change::Date(5));
         assert_eq!(ledger.senders(), 0);
+    }
+
+    #[test]
+    fn a_sender_that_was_seen_on_a_later_day_than_today_is_remembered() {
+        let mut ledger = Ledger { working_days: u32::MAX, ..Ledger::default() };
+        ledger.see(vec![Stamp::default()]);
+        ledger.apply(Change::Date(1));
+        ledger.working_days = 0;
+        ledger.apply(Change::Date(2));
+        assert!(ledger.has_seen(BatchId::default()));
     }
 }

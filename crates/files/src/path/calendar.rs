@@ -32,7 +32,8 @@ pub enum Unit {
 impl Calendar {
     /// The time that escapes show. `None` beyond the year 9999.
     pub fn shown(&self, ms: i64) -> Option<ZonedDateTime> {
-        let exact = Timestamp::from_millisecond(ms).ok()?.to_zoned_datetime(self.zone.clone());
+        // Whole seconds, or before 1970 `%s` would change in the middle of one.
+        let exact = Timestamp::from_second(ms.div_euclid(1000)).ok()?.to_zoned_datetime(self.zone.clone());
         let Some(rounding) = self.rounding else { return Some(exact) };
         // Of a wall time that comes twice, Java takes the second.
         self.zone.to_ambiguous_zoned_datetime(rounding.around(exact.datetime())?.start).later().ok()

@@ -3,11 +3,19 @@ use flumen_core::batch::{Codec, Headers, Packed};
 use flumen_core::limits::MIB;
 use flumen_core::settings::{Section, Value};
 use flumen_fields::ColumnList;
-use flumen_formats::avro::Schema;
+use flumen_files::{Calendar, Template, Zone};
+use flumen_formats::avro::binary::put_bytes;
+use flumen_formats::avro::{self, Container, Datum, Schema};
+use flumen_formats::{Block, Encoder, Format, Records};
+use flumen_fuzz::{Seeds, TARGETS, Target};
 use flumen_keystore::Store;
 
-fn seeds(target: &str) -> flumen_fuzz::Seeds {
-    (flumen_fuzz::TARGETS.iter().find(|it| it.name == target).unwrap().seeds)()
+fn target(name: &str) -> &'static Target {
+    TARGETS.iter().find(|target| target.name == name).unwrap()
+}
+
+fn seeds(name: &str) -> Seeds {
+    (target(name).seeds)()
 }
 
 fn replaced(bytes: &[u8], old: &[u8], new: &[u8]) -> Option<Vec<u8>> {
@@ -62,4 +70,41 @@ fn a_key_that_asks_scrypt_for_nothing_or_too_much_is_damaged() {
         let error = Store::parse(&store, None).unwrap().identities(Some("password")).unwrap_err();
         assert_eq!(error.to_string(), "it is damaged or cut short: an encrypted key cannot be read");
     }
+}
+
+#[test]
+fn a_tracker_is_read_a_block_at_a_time() {
+    let schema = Schema::parse(
+        br#"{"type":"record","name":"T","fields":[{"name":"o","type":"long"},{"name":"b","type":"bytes"}]}"#,
+    );
+    let mut body = vec![0];
+    put_bytes(&mut body, &vec![0; MIB]);
+    let records = Records::Avro(Container { datum: Datum::Body, codec: avro::Codec::Zstd, block_bytes: 1 });
+    let mut encoder = Encoder::new(Format { records, codec: None }, Some(&schema.unwrap()), [7; 16]);
+    (0..100).for_each(|_| encoder.add(&flumen_core::Batch::from_bodies([&body]), 0..1, 0));
+    let tracker = Vec::from_iter(std::iter::from_fn(|| encoder.next_block()).flat_map(Block::encode)).concat();
+
+    let mut input = seeds("positions").into_iter().find(|seed| seed[0] == 2).unwrap();
+    input.extend([&b"\xfe~~\xfe.flumespool-main.meta\n"[..], &tracker].concat());
+    let used = allocation_counter::measure(|| assert!(target("positions").run(&input)));
+    assert!(used.bytes_max < 20 * MIB as u64, "{used:?}");
+}
+
+#[test]
+fn seconds_before_1970_change_with_the_other_escapes() {
+    let calendar = Calendar { zone: Zone::named("UTC").unwrap().0, rounding: None };
+    let template = Template::default().then("%S %s").unwrap();
+    let paths = [-2000, -1001, -1000].map(|ms| template.expand(ms, &calendar.shown(ms).unwrap(), |_| None));
+    assert_eq!(paths, ["58 -2", "58 -2", "59 -1"]);
+}
+
+#[test]
+fn numbers_that_no_log_reaches_do_not_overflow() {
+    let log = seeds("file_channel").pop().unwrap();
+    let last_segment = replaced(&log, b"-0000000000-", format!("-{}-", u64::MAX).as_bytes()).unwrap();
+    assert!(!target("file_channel").run(&last_segment), "it is not one of the channel's files");
+
+    let (mut last_record, head) = (log.clone(), memchr::memchr(b'\n', &log).unwrap() + 1);
+    last_record[head + 32..head + 48].fill(0xff);
+    assert!(!target("file_channel").run(&last_record), "it is reported as damage");
 }
