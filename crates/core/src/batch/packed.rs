@@ -3,17 +3,25 @@
 use super::column::{Column, TextsBuilder, Values};
 use super::{Batch, EventHeaders, Headers, Inner, Span};
 use crate::counts::Tag;
-use crate::limits::{MAX_BATCH_BYTES, MAX_BATCH_EVENTS, MAX_HEADERS};
+use crate::limits::{KIB, MAX_BATCH_BYTES, MAX_BATCH_EVENTS, MAX_HEADERS};
 use crate::{Error, ErrorKind, Result};
 use bytes::{Buf, BufMut, Bytes};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
 const VERSION: u8 = 1;
-/// Without the tag.
+/// Without the size of the tables, and the tag.
 const HEAD_BYTES: usize = 19;
 const IS_LINES: u8 = 1;
 const HAS_TAG: u8 = 2;
+const HAS_LARGE_TABLES: u8 = 4;
+// What the tables that find a batch's headers take once unpacked. One byte of the index may stand for a whole cell.
+const SHARED_HEADER_BYTES: usize = 48;
+const OWN_HEADER_BYTES: usize = 16;
+/// For a run, and again for each of its events.
+const RUN_BYTES: usize = 4;
+const COLUMN_BYTES: usize = 128;
+const CELL_BYTES: usize = 8;
 /// Every body is followed by a line feed, and headers gain lengths, so a batch at the limit packs to a little more.
 const MAX_SECTION_BYTES: usize = MAX_BATCH_BYTES + 8 * MAX_BATCH_EVENTS;
 
@@ -31,6 +39,8 @@ pub struct Packed {
     /// No body holds a line feed, so the index has no lengths.
     is_lines: bool,
     events: u32,
+    /// The size of the headers' tables, if they are too large to go uncounted. Unpacking holds the sender to it.
+    large_tables: Option<u32>,
     tag: Option<Arc<Tag>>,
     head: Bytes,
     index: Section,
@@ -45,22 +55,25 @@ struct Section {
 
 impl Packed {
     /// The longest encoding, even of data that a codec makes larger.
-    pub const MAX_BYTES: usize = 2 * (MAX_SECTION_BYTES + MAX_SECTION_BYTES / 128) + HEAD_BYTES + Tag::MAX_BYTES;
+    pub const MAX_BYTES: usize = 2 * (MAX_SECTION_BYTES + MAX_SECTION_BYTES / 128) + HEAD_BYTES + 4 + Tag::MAX_BYTES;
 
     pub(super) fn new(batch: &Batch, codec: Codec) -> Self {
         let bodies = batch.lines(0..batch.len());
         let is_lines = batch.0.is_lines || memchr::memchr_iter(b'\n', &bodies).count() == batch.len();
-        let index = write_index(batch, is_lines);
-        let sections = [codec.compress(index.into()), codec.compress(bodies)];
-        Self::assemble(codec, is_lines, batch.len() as u32, batch.1.clone(), sections)
+        let (index, table_bytes) = write_index(batch, is_lines);
+        let (index, bodies) = (codec.compress(index.into()), codec.compress(bodies));
+        let (events, tag) = (batch.len() as u32, batch.1.clone());
+        let packed = Self { codec, is_lines, events, large_tables: None, tag, head: Bytes::new(), index, bodies };
+        let large_tables = (table_bytes > packed.table_room()).then(|| table_bytes.try_into().unwrap_or(u32::MAX));
+        Self { large_tables, ..packed }.with_head()
     }
 
     pub(super) fn compressed(&self, codec: Codec) -> Self {
         if self.codec != Codec::None {
             return self.clone();
         }
-        let sections = [&self.index, &self.bodies].map(|section| codec.compress(section.bytes.clone()));
-        Self::assemble(codec, self.is_lines, self.events, self.tag.clone(), sections)
+        let [index, bodies] = [&self.index, &self.bodies].map(|section| codec.compress(section.bytes.clone()));
+        Self { codec, index, bodies, ..self.clone() }.with_head()
     }
 
     pub(super) fn tag(&self) -> Option<&Arc<Tag>> {
@@ -68,26 +81,24 @@ impl Packed {
     }
 
     pub(super) fn with_tag(self, tag: Option<Arc<Tag>>) -> Self {
-        Self::assemble(self.codec, self.is_lines, self.events, tag, [self.index, self.bodies])
+        Self { tag, ..self }.with_head()
     }
 
-    fn assemble(
-        codec: Codec,
-        is_lines: bool,
-        events: u32,
-        tag: Option<Arc<Tag>>,
-        [index, bodies]: [Section; 2],
-    ) -> Self {
+    fn with_head(self) -> Self {
+        let Self { codec, is_lines, events, large_tables, ref tag, ref index, ref bodies, .. } = self;
         let mut head = Vec::with_capacity(4 * HEAD_BYTES);
-        let flags = u8::from(is_lines) * IS_LINES + u8::from(tag.is_some()) * HAS_TAG;
+        let flags = u8::from(is_lines) * IS_LINES
+            + u8::from(tag.is_some()) * HAS_TAG
+            + u8::from(large_tables.is_some()) * HAS_LARGE_TABLES;
         head.put_slice(&[VERSION, codec as u8, flags]);
         for field in [events as usize, index.bytes.len(), index.plain_len, bodies.plain_len] {
             head.put_u32_le(field as u32);
         }
-        if let Some(tag) = &tag {
+        large_tables.into_iter().for_each(|bytes| head.put_u32_le(bytes));
+        if let Some(tag) = tag {
             postcard::to_io(&**tag, &mut head).expect("writing to memory");
         }
-        Self { codec, is_lines, events, tag, head: head.into(), index, bodies }
+        Self { head: head.into(), ..self }
     }
 
     /// Reads what [`Self::parts`] gave, without a copy. `bytes` should not be a small slice of a large buffer.
@@ -104,13 +115,16 @@ impl Packed {
         if events > MAX_BATCH_EVENTS || index_plain.max(bodies_plain) > MAX_SECTION_BYTES {
             return Err(malformed("it is larger than any batch may be"));
         }
+        let large_tables = (flags & HAS_LARGE_TABLES != 0).then(|| bytes.try_get_u32_le());
+        let large_tables = large_tables.transpose().map_err(|_| malformed("it is cut short"))?;
         let tag = (flags & HAS_TAG != 0).then(|| take_tag(&mut bytes)).transpose()?;
         if index_len > bytes.len() || events > bodies_plain {
             return Err(malformed("its lengths disagree"));
         }
         let index = Section { bytes: bytes.split_to(index_len), plain_len: index_plain };
         let bodies = Section { bytes, plain_len: bodies_plain };
-        Ok(Self::assemble(codec, flags & IS_LINES != 0, events as u32, tag, [index, bodies]))
+        let (is_lines, events) = (flags & IS_LINES != 0, events as u32);
+        Ok(Self { codec, is_lines, events, large_tables, tag, head: Bytes::new(), index, bodies }.with_head())
     }
 
     /// Fails for the bytes of a newer flumen, which must not be taken for damage.
@@ -139,12 +153,17 @@ impl Packed {
     }
 
     pub(super) fn plain_bytes(&self) -> usize {
-        self.index.plain_len + self.bodies.plain_len + self.events() * size_of::<Span>()
+        let tables = self.large_tables.unwrap_or(0) as usize;
+        self.index.plain_len + self.bodies.plain_len + self.events() * size_of::<Span>() + tables
+    }
+
+    fn table_room(&self) -> usize {
+        self.large_tables.map_or_else(|| self.plain_bytes().max(4 * KIB), |bytes| bytes as usize)
     }
 
     pub(super) fn unpack(&self) -> Result<Batch> {
         let (index, bytes) = (self.codec.decompress(&self.index)?, self.codec.decompress(&self.bodies)?);
-        let mut index = Index(&index);
+        let mut index = Index { rest: &index, table_room: self.table_room() };
         let shared = Headers::from_iter(index.headers()?);
         let own = index.event_headers(self.events())?;
         let buffer_bytes = bytes.len();
@@ -159,7 +178,7 @@ impl Packed {
             return Err(malformed("its last line has no end"));
         };
         let mut inner = Inner { shared, own: own.into(), ..bodies };
-        while !index.0.is_empty() {
+        while !index.rest.is_empty() {
             if inner.columns.len() == MAX_HEADERS {
                 return Err(malformed("an event has too many headers"));
             }
@@ -199,7 +218,8 @@ impl Codec {
 }
 
 /// Shared headers, then runs of events with their own headers, the bodies' lengths if they are needed, and columns.
-fn write_index(batch: &Batch, is_lines: bool) -> Vec<u8> {
+/// Also gives the size of the tables that these unpack to.
+fn write_index(batch: &Batch, is_lines: bool) -> (Vec<u8>, usize) {
     fn put(index: &mut Vec<u8>, value: impl Serialize) {
         postcard::to_io(&value, index).expect("writing to memory");
     }
@@ -208,8 +228,11 @@ fn write_index(batch: &Batch, is_lines: bool) -> Vec<u8> {
         headers.for_each(|header| put(index, header));
     }
     let mut index = Vec::new();
+    let mut table_bytes =
+        batch.0.shared.iter().len() * SHARED_HEADER_BYTES + batch.0.columns.len() * column_bytes(batch.len());
     put_headers(&mut index, batch.0.shared.iter());
     for (first, len) in batch.0.own.runs() {
+        table_bytes += (1 + len) * RUN_BYTES + batch.0.own.iter(first).len() * OWN_HEADER_BYTES;
         put(&mut index, len);
         put_headers(&mut index, batch.0.own.iter(first));
     }
@@ -232,10 +255,14 @@ fn write_index(batch: &Batch, is_lines: bool) -> Vec<u8> {
             }
         }
     }
-    index
+    (index, table_bytes)
 }
 
-/// An event's value in a column of text. Each takes a byte at least, so a short index cannot claim much memory.
+fn column_bytes(events: usize) -> usize {
+    COLUMN_BYTES + events * CELL_BYTES
+}
+
+/// An event's value in a column of text.
 #[derive(Serialize, Deserialize)]
 enum Cell<'a> {
     Absent,
@@ -243,18 +270,28 @@ enum Cell<'a> {
     Text(&'a str),
 }
 
-struct Index<'a>(&'a [u8]);
+struct Index<'a> {
+    rest: &'a [u8],
+    table_room: usize,
+}
 
 impl<'a> Index<'a> {
     fn take<T: Deserialize<'a>>(&mut self) -> Result<T> {
-        let (value, rest) = postcard::take_from_bytes(self.0).map_err(|_| malformed("its index is unreadable"))?;
-        self.0 = rest;
+        let (value, rest) = postcard::take_from_bytes(self.rest).map_err(|_| malformed("its index is unreadable"))?;
+        self.rest = rest;
         Ok(value)
+    }
+
+    fn spend(&mut self, table_bytes: usize) -> Result<()> {
+        let left = self.table_room.checked_sub(table_bytes);
+        self.table_room = left.ok_or_else(|| malformed("its headers take more memory than it says"))?;
+        Ok(())
     }
 
     fn headers(&mut self) -> Result<Vec<(&'a str, &'a str)>> {
         let mut headers = Vec::new();
-        self.headers_into(&mut headers).map(|()| headers)
+        self.headers_into(&mut headers)?;
+        self.spend(headers.len() * SHARED_HEADER_BYTES).map(|()| headers)
     }
 
     fn headers_into(&mut self, headers: &mut Vec<(&'a str, &'a str)>) -> Result<()> {
@@ -271,6 +308,7 @@ impl<'a> Index<'a> {
                 0 if own.events() == 0 || own.events() == events => return Ok(own),
                 run if run > 0 && run <= events - own.events() => {
                     self.headers_into(&mut headers)?;
+                    self.spend((1 + run) * RUN_BYTES + headers.len() * OWN_HEADER_BYTES)?;
                     own.push(headers.drain(..));
                     own.repeat_times(run - 1);
                 }
@@ -280,9 +318,10 @@ impl<'a> Index<'a> {
     }
 
     fn column(&mut self, events: usize) -> Result<Column> {
+        self.spend(column_bytes(events))?;
         let (name, is_numbers) = self.take()?;
         if is_numbers {
-            let (mut numbers, mut number) = (Vec::with_capacity(events.min(self.0.len())), 0i64);
+            let (mut numbers, mut number) = (Vec::with_capacity(events), 0i64);
             for _ in 0..events {
                 number = number.wrapping_add(self.take()?);
                 numbers.push(number);
@@ -362,6 +401,22 @@ mod tests {
             let packed = Packed::new(&batch, Codec::None).compressed(codec);
             let read = Packed::parse(packed.parts().concat().into()).unwrap().unpack().unwrap();
             assert_eq!((contents(&read), read.tag()), (contents(&batch), batch.tag()));
+        }
+    }
+
+    #[test]
+    fn headers_that_unpack_to_much_are_counted_or_refused() {
+        let bare = || Batch::from_lines(vec![b'\n'; 1024]);
+        let columns = (0..100).fold(bare(), |batch, name| batch.with_number_header(&name.to_string(), vec![0; 1024]));
+        let mut own = EventHeaders::default();
+        (0..1024).for_each(|_| own.push([("", ""); 64]));
+        for batch in [columns, bare().with_event_headers(own)] {
+            let honest = Packed::parse(Packed::new(&batch, Codec::Lz4).parts().concat().into()).unwrap();
+            assert!(honest.unpack().unwrap().held_bytes() <= honest.plain_bytes());
+            for large_tables in [None, honest.large_tables.map(|bytes| bytes - 1)] {
+                let error = Packed { large_tables, ..honest.clone() }.unpack().unwrap_err();
+                assert!(error.to_string().contains("more memory than it says"), "{error}");
+            }
         }
     }
 
