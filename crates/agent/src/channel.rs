@@ -4,9 +4,10 @@ use crate::dead_letters::{Keeper, KeptLetterbox, Letterbox, Owner, Seal};
 use crate::shutdown::SAVE_TIMEOUT;
 use crate::sink::Post;
 use flumen_core::Result;
-use flumen_core::component::{Channel, Context, Stop};
+use flumen_core::component::{Channel, Claims, Context, Stop};
 use flumen_core::plan::{Plan, PlannedChannel};
 use flumen_core::stats::Stats;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -98,9 +99,9 @@ impl OpenChannel {
             && !self.stop.is_cancelled()
     }
 
-    pub fn adjust(&mut self, (plan, at): (&Plan, usize), posts: &[Post], seal: &Seal) {
+    pub fn adjust(&mut self, (plan, at): (&Plan, usize), sinks: Vec<Post>, seal: &Seal) {
         let wanted = &plan.channels[at];
-        self.sinks = posts.iter().filter(|post| post.channel == self.id).cloned().collect();
+        self.sinks = sinks;
         (self.planned, self.plan_hash) = (wanted.clone(), plan.hash.clone());
         (self.is_leaving, self.is_spent, self.empty_since) = (false, false, None);
         self.channel.adjust(&*wanted.settings);
@@ -166,7 +167,34 @@ pub async fn unlocked(lockers: &[Weak<dyn Channel>]) {
     }
 }
 
-pub async fn home_of(planned: &PlannedChannel, context: &Context) -> PathBuf {
+/// The folders of the open channels, each with its channel's label.
+#[derive(Default)]
+pub struct Folders {
+    homes: BTreeMap<PathBuf, String>,
+    claims: Claims<String>,
+}
+
+impl Folders {
+    pub fn of(channels: &[OpenChannel]) -> Self {
+        let mut folders = Self::default();
+        channels.iter().for_each(|open| folders.add(open));
+        folders
+    }
+
+    pub fn add(&mut self, open: &OpenChannel) {
+        self.homes.insert(open.home.clone(), open.stats.label().into());
+        self.claims.extend(open.planned.settings.claims().into_iter().map(|claim| (claim, open.stats.label().into())));
+    }
+
+    /// The open channel that has a folder which this one needs.
+    pub async fn holder(&self, planned: &PlannedChannel, context: &Context) -> Option<String> {
+        let (home, claims) = (home_of(planned, context).await, planned.settings.claims());
+        let claimant = claims.iter().find_map(|claim| self.claims.colliding_with(claim).next());
+        self.homes.get(&home).or(claimant.map(|(_, label)| label)).cloned()
+    }
+}
+
+async fn home_of(planned: &PlannedChannel, context: &Context) -> PathBuf {
     let (settings, state_dir) = (planned.settings.clone(), context.state_dir.clone());
     context.env.blocking(move |disk| settings.home(disk, &state_dir)).await
 }

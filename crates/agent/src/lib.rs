@@ -33,6 +33,7 @@ use futures_util::FutureExt;
 use shutdown::Phase;
 use sink::{Closer, Drainer};
 use source::{Feed, Ports};
+use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -153,12 +154,14 @@ impl Agent {
         self.live.now().stats().cloned().collect()
     }
 
-    fn feed(&self, name: &str) -> Option<&Feed> {
-        self.feeds.iter().find(|feed| feed.planned.name == name)
+    fn feeds_by_name(&self) -> BTreeMap<&str, &Feed> {
+        self.feeds.iter().map(|feed| (feed.planned.name.as_str(), feed)).collect()
     }
 
     fn channel(&self, id: u64) -> &OpenChannel {
-        self.channels.iter().find(|open| open.id == id).expect("a channel outlasts its sinks")
+        // Only those of earlier plans are out of order.
+        let sought = self.channels.binary_search_by_key(&id, |open| open.id).ok().map(|at| &self.channels[at]);
+        sought.or_else(|| self.channels.iter().find(|open| open.id == id)).expect("a channel outlasts its sinks")
     }
 
     fn sinks_of(&self, channel: u64) -> impl Iterator<Item = &Drainer> {
@@ -178,6 +181,13 @@ pub fn start_interceptors(plan: &Plan, contexts: &[Context], env: &Env) -> Resul
     let chains = sources.map(|(source, it)| Chain::start(&source.interceptors, it).doing(|| it.stats.label()));
     let chains: Vec<_> = chains.collect::<Result<_>>()?;
     Ciphers::new(plan, &chains, env).map(|ciphers| (chains, ciphers))
+}
+
+/// The values of each key, in their order.
+fn grouped<K: Ord, V>(pairs: impl IntoIterator<Item = (K, V)>) -> BTreeMap<K, Vec<V>> {
+    let mut groups = BTreeMap::<K, Vec<V>>::new();
+    pairs.into_iter().for_each(|(key, value)| groups.entry(key).or_default().push(value));
+    groups
 }
 
 /// Turns a component's panic into an error, so that it is restarted instead of dying unnoticed.

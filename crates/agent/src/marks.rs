@@ -1,8 +1,9 @@
 //! Carries [marks](flumen_core::marks) from a channel's sources to its sinks, behind the events that came before.
 
-use crate::Agent;
 use crate::channel::OpenChannel;
+use crate::sink::Drainer;
 use crate::source::{Feed, Inlet};
+use crate::{Agent, grouped};
 use flumen_core::component::{Channel, SourcePromise, Stop, until};
 use flumen_core::env::{Task, spawn};
 use flumen_core::marks::{Asking, Mark, PERIOD, Pending, merge};
@@ -10,6 +11,7 @@ use flumen_core::stats::Stats;
 use flumen_core::{Env, checksum};
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, select_all};
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 use tokio::time::sleep;
@@ -30,23 +32,31 @@ impl Agent {
     /// Marks stand still while a reload still has events on their old way.
     pub(crate) fn carry_marks(&self) -> Vec<Task> {
         let is_tidy = self.feeds.iter().all(Feed::is_tidy) && self.channels.iter().all(|open| !open.is_leaving);
-        let flows: Vec<_> = self.channels.iter().map(|open| self.flow(open)).collect();
+        let mut sinks = grouped(self.sinks.iter().map(|sink| (sink.post.channel, sink)));
+        let mut feeds = grouped(self.feeds.iter().flat_map(|feed| {
+            BTreeSet::from_iter(feed.inlet.wiring().feeds.iter().map(|it| it.channel))
+                .into_iter()
+                .map(move |id| (id, feed))
+        }));
+        let sender = crate::counts::sender(&self.plan, &self.site.env);
+        let flow = |open: &OpenChannel| {
+            let (feeds, sinks) = (feeds.remove(&open.id), sinks.remove(&open.id));
+            self.flow(open, &feeds.unwrap_or_default(), &sinks.unwrap_or_default(), &sender)
+        };
+        let flows: Vec<_> = self.channels.iter().map(flow).collect();
         let carried = flows.into_iter().filter(|flow| is_tidy && self.runs_sources && !flow.sinks.is_empty());
         carried.map(|flow| spawn(flow.run(self.site.stopping.clone()))).collect()
     }
 
-    fn flow(&self, open: &OpenChannel) -> Flow {
-        let sinks: Vec<_> = self.sinks_of(open.id).map(|it| (it.stats.clone(), it.bytes_to_replay.clone())).collect();
-        let sender = crate::counts::sender(&self.plan, &self.site.env);
+    fn flow(&self, open: &OpenChannel, feeds: &[&Feed], sinks: &[&Drainer], sender: &str) -> Flow {
+        let sinks: Vec<_> = sinks.iter().map(|it| (it.stats.clone(), it.bytes_to_replay.clone())).collect();
         let instance = checksum(&[&self.site.id.to_le_bytes(), open.planned.name.as_bytes()]);
         for (sink, _) in &sinks {
-            sink.marks().update(|marks| (marks.sender, marks.instance) = (sender.clone(), instance));
+            sink.marks().update(|marks| (marks.sender, marks.instance) = (sender.into(), instance));
         }
         // Others fill a shared channel too, so it answers for what it holds.
         let is_shared = open.planned.settings.is_shared();
-        let feeds = |feed: &&Feed| !is_shared && feed.inlet.wiring().feeds.iter().any(|it| it.channel == open.id);
-        let all_but =
-            |promise| self.feeds.iter().filter(feeds).filter(move |it| it.planned.settings.promise() != promise);
+        let all_but = |promise| feeds.iter().filter(move |it| !is_shared && it.planned.settings.promise() != promise);
         let sources = all_but(SourcePromise::CannotReplay)
             .map(|feed| &feed.context.stats)
             .chain(is_shared.then_some(&open.stats));

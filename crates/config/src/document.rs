@@ -4,6 +4,7 @@ use crate::properties::{self, Entries};
 use crate::{Diagnostic, Printable, filters, layout, substitute, wiring};
 use flumen_core::component::{Catalog, Launch};
 use flumen_core::plan::Plan;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 #[derive(Default)]
@@ -70,7 +71,7 @@ impl Configuration {
             plan
         });
         // Where a comment has spoiled a name, the error says so.
-        let wrong_lines = Vec::from_iter(diagnostics.iter().filter(|it| it.is_error()).map(|it| it.line));
+        let wrong_lines = BTreeSet::from_iter(diagnostics.iter().filter(|it| it.is_error()).map(|it| it.line));
         diagnostics.retain(|it| !(it.message == properties::TRAILING_COMMENT && wrong_lines.contains(&it.line)));
         diagnostics.sort();
         diagnostics.dedup();

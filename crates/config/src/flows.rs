@@ -1,7 +1,7 @@
 //! The ways that events take through an agent, and what each promises after a crash.
 
 use flumen_core::component::{Describe, OnError, SinkPromise, SourcePromise};
-use flumen_core::plan::{Plan, PlannedChannel, PlannedSink, PlannedSource, Processor, Route, Selector};
+use flumen_core::plan::{Plan, PlannedChannel, PlannedGroup, PlannedSink, PlannedSource, Processor, Route, Selector};
 
 pub struct Flow {
     /// `r1 (seq) -> c1 (memory) -> k1 (null)`
@@ -11,19 +11,22 @@ pub struct Flow {
 
 /// Each pair of a source and a sink that share a channel.
 pub fn flows(plan: &Plan) -> Vec<Flow> {
-    let mut flows = Vec::new();
-    for (place, channel) in plan.channels.iter().enumerate() {
-        let sinks = plan.sinks.iter().enumerate().filter(|(_, sink)| sink.channel == place);
-        for source in or_none(plan.sources.iter().filter(|source| source.feeds(place))) {
+    let (mut flows, memberships) = (Vec::new(), plan.memberships());
+    for (place, (channel, ends)) in plan.channels.iter().zip(plan.ends()).enumerate() {
+        let (sinks, has_siblings) = (ends.sinks.iter().map(|&at| (at, &plan.sinks[at])), ends.sinks.len() > 1);
+        for source in or_none(ends.sources.iter().map(|&at| &plan.sources[at])) {
             for sink in or_none(sinks.clone()) {
                 let stops = [
                     source.map(|source| stop(&source.name, source.type_name, &*source.settings)),
                     Some(stop(&channel.name, channel.type_name, &*channel.settings)),
-                    sink.map(|(at, sink)| stop(&sink.name, sink.type_name, &*sink.settings) + &group_of(plan, at)),
+                    sink.map(|(at, sink)| {
+                        stop(&sink.name, sink.type_name, &*sink.settings) + &group_of(memberships[at])
+                    }),
                 ];
+                let sink = sink.map(|(_, sink)| sink);
                 let promise = match source.is_some_and(|source| source.optional.contains(&place)) {
                     true => "no promise, as the channel is optional".into(),
-                    false => promise(source, channel, sink.map(|(_, sink)| sink)) + &caveats(plan, source, sink),
+                    false => promise(source, channel, sink) + &caveats(source, channel, sink, has_siblings),
                 };
                 flows.push(Flow { route: stops.into_iter().flatten().collect::<Vec<_>>().join(" -> "), promise });
             }
@@ -67,17 +70,21 @@ pub fn route_text(plan: &Plan, Route { required, optional }: &Route) -> String {
 }
 
 /// When a flow that may be exactly once repeats events all the same.
-fn caveats(plan: &Plan, source: Option<&PlannedSource>, sink: Option<(usize, &PlannedSink)>) -> String {
-    let Some((at, sink)) = sink else { return String::new() };
+fn caveats(
+    source: Option<&PlannedSource>,
+    channel: &PlannedChannel,
+    sink: Option<&PlannedSink>,
+    has_sibling: bool,
+) -> String {
+    let Some(sink) = sink else { return String::new() };
     let (promise, mut text) = (sink.settings.promise(), String::new());
     let has_ids = source.is_none_or(|source| source.settings.promise() != SourcePromise::CannotReplay);
     if !has_ids || matches!(promise, SinkPromise::AtLeastOnce | SinkPromise::Discards) {
         return text;
     }
-    if plan.channels[sink.channel].settings.is_shared() {
+    if channel.settings.is_shared() {
         return if source.is_none() { "; batches in doubt at a rebalance may repeat".into() } else { text };
     }
-    let has_sibling = plan.sinks.iter().enumerate().any(|(place, other)| place != at && other.channel == sink.channel);
     if promise == SinkPromise::AsItsReceiver && has_sibling {
         text += "; batches in doubt may repeat through another sink if this one's receiver stays away";
     }
@@ -99,8 +106,7 @@ fn stop(name: &str, type_name: &str, settings: &dyn Describe) -> String {
     format!("{name} ({})", format!("{type_name} {}", settings.place()).trim_end())
 }
 
-fn group_of(plan: &Plan, sink: usize) -> String {
-    let group = plan.groups.iter().find_map(|group| Some((group, group.sinks.iter().position(|&at| at == sink)?)));
+fn group_of(group: Option<(&PlannedGroup, usize)>) -> String {
     group.map_or_else(String::new, |(group, rank)| match group.processor {
         Processor::Failover => format!(", choice {} of {}", rank + 1, group.name),
         Processor::LoadBalance => format!(", balanced in {}", group.name),

@@ -39,6 +39,7 @@ pub fn arrange(entries: &Entries, agent: &str, launch: &Arc<Launch>, found: &mut
     }
 
     let mut lists = KINDS.map(|kind| listed(entries, &format!("{agent}.{kind}"), launch, found));
+    let listed_at = lists.each_ref().map(|parts| places(parts));
     let mut unlisted = BTreeMap::<(usize, &str), (usize, &str)>::new();
     for (key, entry) in entries {
         let (kind, name, below) = match key.splitn(4, '.').collect::<Vec<_>>()[..] {
@@ -51,7 +52,7 @@ pub fn arrange(entries: &Entries, agent: &str, launch: &Arc<Launch>, found: &mut
             }
         };
         let kind = KINDS.iter().position(|known| *known == kind).expect("it matched one");
-        match lists[kind].iter_mut().find(|part| part.name == name) {
+        match listed_at[kind].get(name).map(|&at| &mut lists[kind][at]) {
             Some(_) if entry.value.is_empty() => {
                 found.push(Diagnostic::warning(entry.line, key, "is empty, so it is ignored", "remove it"));
             }
@@ -69,7 +70,7 @@ pub fn arrange(entries: &Entries, agent: &str, launch: &Arc<Launch>, found: &mut
     for ((kind, name), (line, key)) in unlisted {
         let list = format!("{agent}.{}", KINDS[kind]);
         let list_it = "list it there, or remove them";
-        let fix = match lists.iter().position(|parts| names(parts).any(|listed| listed == name)) {
+        let fix = match listed_at.iter().position(|listed| listed.contains_key(name)) {
             Some(other) => format!("did you mean {agent}.{}.{name}?", KINDS[other]),
             // With a type of its own, it is a whole component and no slip of another's name.
             None if entries.contains_key(&format!("{list}.{name}.type")) => list_it.into(),
@@ -141,6 +142,11 @@ fn stray(key: &str, entry: &Entry, agents: &BTreeSet<&str>) -> Diagnostic {
 
 pub fn names(parts: &[Part]) -> impl Iterator<Item = &str> {
     parts.iter().map(|part| part.name.as_str())
+}
+
+/// Each one's place, by its name.
+pub fn places(parts: &[Part]) -> BTreeMap<String, usize> {
+    names(parts).map(String::from).zip(0..).collect()
 }
 
 /// One listed component and its keys.

@@ -1,7 +1,7 @@
 //! A checked configuration of one agent: what the agent runs and `check` describes.
 
 use crate::component::{ChannelSettings, InterceptorSettings, OnError, SinkSettings, SourceSettings};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,6 +15,33 @@ pub struct Plan {
     pub channels: Vec<PlannedChannel>,
     pub sinks: Vec<PlannedSink>,
     pub groups: Vec<PlannedGroup>,
+}
+
+impl Plan {
+    /// For each channel, the places of its sources and sinks.
+    pub fn ends(&self) -> Vec<Ends> {
+        let mut ends = vec![Ends::default(); self.channels.len()];
+        for (at, source) in self.sources.iter().enumerate() {
+            source.channels().into_iter().for_each(|channel| ends[channel].sources.push(at));
+        }
+        self.sinks.iter().enumerate().for_each(|(at, sink)| ends[sink.channel].sinks.push(at));
+        ends
+    }
+
+    /// For each sink, its group and its place in that.
+    pub fn memberships(&self) -> Vec<Option<(&PlannedGroup, usize)>> {
+        let mut all = vec![None; self.sinks.len()];
+        for group in &self.groups {
+            group.sinks.iter().enumerate().for_each(|(rank, &sink)| all[sink] = Some((group, rank)));
+        }
+        all
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Ends {
+    pub sources: Vec<usize>,
+    pub sinks: Vec<usize>,
 }
 
 #[derive(Clone)]
@@ -33,6 +60,10 @@ pub struct PlannedSource {
 }
 
 impl PlannedSource {
+    pub fn channels(&self) -> BTreeSet<usize> {
+        self.required.iter().chain(&self.optional).copied().collect()
+    }
+
     pub fn feeds(&self, channel: usize) -> bool {
         self.required.contains(&channel) || self.optional.contains(&channel)
     }

@@ -1,6 +1,7 @@
 //! Keeps an hour of rates and fill.
 
 use crate::{Hour, Role, Series, Snapshot};
+use std::collections::BTreeMap;
 
 const STEP_SECONDS: f64 = 5.0;
 const MOST_POINTS: usize = 720;
@@ -29,17 +30,15 @@ impl HourKeeper {
             return;
         }
         self.next_point = (now.uptime_seconds / STEP_SECONDS + 1.0).floor() * STEP_SECONDS;
-        let (mut before, points) = (std::mem::take(&mut self.hour.series), self.hour.at_ms.len());
+        let mut before = BTreeMap::from_iter(self.hour.series.drain(..).map(|it| ((it.role, it.name.clone()), it)));
+        let points = self.hour.at_ms.len();
         push(&mut self.hour.at_ms, now.at_ms);
         for component in &now.components {
             let (role, name) = (component.role, &component.name);
-            let mut series = match before.iter().position(|it| it.role == role && it.name == *name) {
-                Some(at) => before.swap_remove(at),
-                None => {
-                    let fill = vec![0.0; if role == Role::Channel { points } else { 0 }];
-                    Series { role, name: name.clone(), rate: vec![0.0; points], fill }
-                }
-            };
+            let mut series = before.remove(&(role, name.clone())).unwrap_or_else(|| {
+                let fill = vec![0.0; if role == Role::Channel { points } else { 0 }];
+                Series { role, name: name.clone(), rate: vec![0.0; points], fill }
+            });
             push(&mut series.rate, component.rate as f32);
             component.fill.iter().for_each(|fill| push(&mut series.fill, fill.fraction as f32));
             self.hour.series.push(series);

@@ -1,20 +1,30 @@
 //! What agents tell each other over the hop. It is JSON, so that either end may be newer.
 
-use crate::{Collector, Component, Finding, NextTier, Role, Snapshot};
+use crate::{Collector, Component, Finding, Flow, NextTier, Role, Snapshot};
 use bytes::Bytes;
 use flumen_core::stats::{Peer, Stats};
+use std::collections::BTreeMap;
 
 /// Gives each source and sink its report, if that has news.
 pub fn publish<'a>(now: &Snapshot, instance: &str, components: impl Iterator<Item = &'a Stats>) {
+    let (mut flows, mut findings) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
+    for flow in &now.flows {
+        let sources = flow.sources.iter().map(|name| (Role::Source, name.as_str()));
+        for member in sources.chain(flow.sinks.iter().map(|name| (Role::Sink, name.as_str()))) {
+            flows.entry(member).or_default().push(flow);
+        }
+    }
+    now.findings.iter().enumerate().for_each(|(at, finding)| findings.entry(&finding.channel).or_default().push(at));
     for stats in components {
+        let flows = flows.get(&(stats.role(), stats.name())).map_or(&[][..], Vec::as_slice);
         let Some(component) = now.component(stats.role(), stats.name()) else { continue };
         let (report, must_repeat) = match stats.role() {
             Role::Source => {
-                let report = of_source(now, component);
+                let report = of_source(now, component, flows, &findings);
                 // A sender that waits takes silence for a frozen agent.
                 (serde_json::to_vec(&report), report.holding_seconds.is_some())
             }
-            Role::Sink => (serde_json::to_vec(&of_sink(now, instance, component)), false),
+            Role::Sink => (serde_json::to_vec(&of_sink(now, instance, component, flows.first().copied())), false),
             Role::Channel => continue,
         };
         let report = Bytes::from(report.expect("a report is valid JSON"));
@@ -32,15 +42,18 @@ pub fn next_tier(sink: &Stats) -> Option<NextTier> {
     Some(NextTier { silent_seconds: neighbour.heard.elapsed().as_secs_f64(), ..report })
 }
 
-fn of_source(now: &Snapshot, source: &Component) -> NextTier {
-    let flows = now.flows.iter().filter(|flow| flow.sources.contains(&source.name));
-    let fills: Vec<_> = flows.filter_map(|flow| Some((&flow.channel, now.fill(&flow.channel)?))).collect();
-    let holds_it_up = |finding: &&Finding| {
-        let Some((channel, fill)) = fills.iter().find(|it| *it.0 == finding.channel) else { return false };
-        let lacks_room = source
-            .waits
-            .iter()
-            .any(|it| it.peer == Peer::Channel && it.address == **channel && it.unused_seconds < 2.0);
+/// `findings` has the places of each channel's.
+fn of_source(
+    now: &Snapshot,
+    source: &Component,
+    flows: &[&Flow],
+    findings: &BTreeMap<&String, Vec<usize>>,
+) -> NextTier {
+    let fills = BTreeMap::from_iter(flows.iter().filter_map(|flow| Some((&flow.channel, now.fill(&flow.channel)?))));
+    let holds_it_up = |finding: &Finding| {
+        let (channel, fill) = (&finding.channel, fills[&finding.channel]);
+        let lacks_room =
+            source.waits.iter().any(|it| it.peer == Peer::Channel && it.address == *channel && it.unused_seconds < 2.0);
         match finding.role {
             Role::Source => finding.component == source.name,
             Role::Channel => finding.cause.blames() || lacks_room,
@@ -48,18 +61,19 @@ fn of_source(now: &Snapshot, source: &Component) -> NextTier {
             Role::Sink => lacks_room || fill.disk_room_bytes.is_none(),
         }
     };
-    let ages = fills.iter().filter(|it| it.1.events > 0).map(|it| it.1.oldest_seconds);
+    let found = fills.keys().filter_map(|channel| findings.get(channel)).flatten();
+    let first = found.filter(|&&at| holds_it_up(&now.findings[at])).min();
+    let ages = fills.values().filter(|it| it.events > 0).map(|it| it.oldest_seconds);
     NextTier {
         agent: now.agent.clone(),
         host: now.host.clone(),
         silent_seconds: 0.0,
         holding_seconds: ages.chain(source.waits.iter().filter_map(|it| it.waiting_seconds)).reduce(f64::max),
-        finding: now.findings.iter().find(holds_it_up).cloned(),
+        finding: first.map(|&at| now.findings[at].clone()),
     }
 }
 
-fn of_sink(now: &Snapshot, instance: &str, sink: &Component) -> Collector {
-    let flow = now.flows.iter().find(|flow| flow.sinks.contains(&sink.name));
+fn of_sink(now: &Snapshot, instance: &str, sink: &Component, flow: Option<&Flow>) -> Collector {
     let sources = flow.iter().flat_map(|flow| &flow.sources).filter_map(|name| now.component(Role::Source, name));
     Collector {
         agent: now.agent.clone(),

@@ -5,8 +5,9 @@ use crate::links::Links;
 use crate::model::*;
 use flumen_agent::View;
 use flumen_core::Env;
+use flumen_core::plan::{Ends, PlannedChannel};
 use flumen_core::stats::{self, Metric, Stats, Timing};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use tokio::time::Instant;
 
 /// Five seconds, with both ends.
@@ -58,7 +59,8 @@ impl Sampler {
             self.recent.remove(0);
         }
         let (plan, uptime) = (&view.plan, self.started.elapsed().as_secs_f64());
-        self.arrivals.retain(|name, _| plan.channels.iter().any(|channel| channel.name == *name));
+        let present = BTreeSet::from_iter(plan.channels.iter().map(|channel| &channel.name));
+        self.arrivals.retain(|name, _| present.contains(name));
         let sources = plan.sources.iter().map(|it| (it.type_name, it.settings.place())).zip(&view.sources);
         let channels = plan.channels.iter().map(|it| (it.type_name, it.settings.place()));
         let sinks = plan.sinks.iter().map(|it| (it.type_name, it.settings.place())).zip(&view.sinks);
@@ -69,10 +71,10 @@ impl Sampler {
             ..self.component(stats, uptime)
         });
         let components = components.collect();
-        let flow = |(at, channel): (usize, &flumen_core::plan::PlannedChannel)| Flow {
+        let flow = |(channel, ends): (&PlannedChannel, Ends)| Flow {
             channel: channel.name.clone(),
-            sources: plan.sources.iter().filter(|it| it.feeds(at)).map(|it| it.name.clone()).collect(),
-            sinks: plan.sinks.iter().filter(|it| it.channel == at).map(|it| it.name.clone()).collect(),
+            sources: ends.sources.iter().map(|&at| plan.sources[at].name.clone()).collect(),
+            sinks: ends.sinks.iter().map(|&at| plan.sinks[at].name.clone()).collect(),
         };
         self.recent.push(Snapshot {
             agent: plan.agent.clone(),
@@ -86,7 +88,7 @@ impl Sampler {
                 error: reload.outcome.as_ref().err().map(|error| safe(error)),
             }),
             unfinished_reload: view.unfinished.iter().map(|part| safe(part)).collect(),
-            flows: plan.channels.iter().enumerate().map(flow).collect(),
+            flows: plan.channels.iter().zip(plan.ends()).map(flow).collect(),
             components,
             links: self.links.sample(self.env.net.sockets()),
             ..Snapshot::default()

@@ -71,16 +71,19 @@ pub(crate) async fn agent_id(env: &Env, state_dir: &Path) -> u64 {
     env.blocking(move |disk| Index::read(disk, &state_dir).map_or(new, |index| index.id)).await
 }
 
-/// Notes where a channel's ledger is. The agent runs without that, so a full disk does not keep it from starting.
-pub(crate) async fn note_channel(Site { env, id, state_dir, .. }: &Site, plan: &Plan, name: &str, home: &Path) {
+/// Notes where the channels' ledgers are. The agent runs without that, so a full disk does not keep it from starting.
+pub(crate) async fn note_channels(Site { env, id, state_dir, .. }: &Site, plan: &Plan, homes: Vec<PathBuf>) {
     let (agent, id, state_dir) = (sender(plan, env), *id, state_dir.clone());
-    let (name, home) = (name.to_owned(), std::path::absolute(home).unwrap_or_else(|_| home.into()));
+    let names = Vec::from_iter(plan.channels.iter().map(|channel| channel.name.clone()));
     let note = move |disk: &dyn Disk| {
         let before = Index::read(disk, &state_dir).unwrap_or_default();
         let mut now = Index { agent, id, ..before.clone() };
-        // A state folder may be moved or copied, and then read on another machine.
-        let within = std::path::absolute(&state_dir).ok().and_then(|it| Some(home.strip_prefix(it).ok()?.to_owned()));
-        now.names.insert(within.unwrap_or(home), name);
+        for (home, name) in homes.into_iter().map(|home| std::path::absolute(&home).unwrap_or(home)).zip(names) {
+            // A state folder may be moved or copied, and then read on another machine.
+            let within =
+                std::path::absolute(&state_dir).ok().and_then(|it| Some(home.strip_prefix(it).ok()?.to_owned()));
+            now.names.insert(within.unwrap_or(home), name);
+        }
         if now == before { Ok(()) } else { value_file::write(disk, &state_dir.join(INDEX), &now) }
     };
     if let Err(error) = env.blocking(note).await {

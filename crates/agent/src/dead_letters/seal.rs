@@ -2,7 +2,7 @@
 
 use crate::Chain;
 use flumen_core::cipher::Cipher;
-use flumen_core::plan::Plan;
+use flumen_core::plan::{Ends, Plan};
 use flumen_core::{Doing, Env, Error, Result};
 use parking_lot::Mutex;
 use std::sync::Arc;
@@ -31,16 +31,15 @@ impl Ciphers {
         let channels = plan.channels.iter().map(|it| it.settings.cipher(env).doing(|| format!("channel {}", it.name)));
         let channels: Vec<_> = channels.collect::<Result<_>>()?;
         let source = |(at, chain): (usize, &Chain)| {
-            let mut fed = channels.iter().enumerate().filter(|(channel, _)| plan.sources[at].feeds(*channel));
-            chain.ciphers().next().or_else(|| fed.find_map(|(_, cipher)| cipher.clone()))
+            let mut fed = plan.sources[at].channels().into_iter();
+            chain.ciphers().next().or_else(|| fed.find_map(|channel| channels[channel].clone()))
         };
-        let channel = |(at, own): (usize, &Option<_>)| {
-            let mut feeding = plan.sources.iter().zip(chains).filter(|(source, _)| source.feeds(at));
-            own.clone().or_else(|| feeding.find_map(|(_, chain)| chain.ciphers().next()))
+        let channel = |(own, ends): (&Option<_>, Ends)| {
+            own.clone().or_else(|| ends.sources.iter().find_map(|&source| chains[source].ciphers().next()))
         };
         Ok(Self {
             of_sources: chains.iter().enumerate().map(source).collect(),
-            of_channels: channels.iter().enumerate().map(channel).collect(),
+            of_channels: channels.iter().zip(plan.ends()).map(channel).collect(),
             all: chains.iter().flat_map(Chain::ciphers).chain(channels.iter().flatten().cloned()).collect(),
         })
     }

@@ -2,6 +2,7 @@
 
 use crate::source::needs_restart;
 use flumen_core::plan::{Plan, PlannedChannel, PlannedGroup, PlannedSink, PlannedSource};
+use std::collections::BTreeMap;
 
 /// "changed sink k1, added source r2". No value is shown, since it may be a secret.
 pub fn describe(before: &Plan, now: &Plan) -> String {
@@ -34,8 +35,9 @@ fn compare<T>(
     name: fn(&T) -> &String,
     change: impl Fn(&T, &T) -> Option<&'static str>,
 ) -> Vec<String> {
-    let removed = before.iter().filter(|old| now.iter().all(|new| name(new) != name(old))).map(|old| ("removed", old));
-    let others = now.iter().filter_map(|new| match before.iter().find(|old| name(old) == name(new)) {
+    let [olds, news] = [before, now].map(|all| BTreeMap::from_iter(all.iter().map(|it| (name(it), it))));
+    let removed = before.iter().filter(|old| !news.contains_key(name(old))).map(|old| ("removed", old));
+    let others = now.iter().filter_map(|new| match olds.get(name(new)) {
         Some(old) => Some((change(old, new)?, new)),
         None => Some(("added", new)),
     });

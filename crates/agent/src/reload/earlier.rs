@@ -1,5 +1,6 @@
 //! Takes up again the file channels that a reload had removed, and had not emptied when the agent stopped.
 
+use crate::channel::Folders;
 use crate::sink::Post;
 use crate::{Agent, start_interceptors};
 use flumen_core::Result;
@@ -17,12 +18,12 @@ impl Agent {
 
     /// `earlier` is oldest first. A channel that cannot be opened does not keep the agent from starting.
     pub(super) async fn reopen(&mut self, earlier: &[Plan]) {
-        let present = self.channels.len();
+        let (present, mut folders) = (self.channels.len(), Folders::of(&self.channels));
         // The latest plan that has a channel knows its sinks best.
         for plan in earlier.iter().rev() {
             for (at, channel) in plan.channels.iter().enumerate().filter(|(_, it)| has_own_disk(it)) {
-                if self.holder_of_folders(channel).await.is_none()
-                    && let Err(error) = self.reopen_channel(plan, at).await
+                if folders.holder(channel, &self.site.context(Role::Channel, &channel.name)).await.is_none()
+                    && let Err(error) = self.reopen_channel(plan, at, &mut folders).await
                 {
                     let (name, place) = (&channel.name, channel.settings.place());
                     log::error!("cannot empty the earlier channel {name}, whose events stay in {place}: {error}");
@@ -32,15 +33,15 @@ impl Agent {
         self.channels[present..].reverse();
     }
 
-    async fn reopen_channel(&mut self, plan: &Plan, at: usize) -> Result<()> {
+    async fn reopen_channel(&mut self, plan: &Plan, at: usize, folders: &mut Folders) -> Result<()> {
         let contexts: Vec<_> = plan.sources.iter().map(|it| self.site.context(Role::Source, &it.name)).collect();
         let (whole_plan, env) = (plan.clone(), self.site.env.clone());
         let ciphers = move |_: &dyn Disk| start_interceptors(&whole_plan, &contexts, &env).map(|started| started.1);
         let seal = self.site.env.blocking(ciphers).await?.of_channel(at);
-        let id = self.open_channel(&plan.channels[at], seal.clone()).await?;
+        let id = self.open_channel(&plan.channels[at], seal.clone(), folders).await?;
         let mut posts = Post::planned(plan, &vec![id; plan.channels.len()]);
         posts.retain(|post| post.planned.channel == at);
-        self.channels.last_mut().expect("it was just opened").adjust((plan, at), &posts, &seal);
+        self.channels.last_mut().expect("it was just opened").adjust((plan, at), posts, &seal);
         Ok(())
     }
 }

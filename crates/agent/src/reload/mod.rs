@@ -15,7 +15,7 @@ use crate::dead_letters::{KeptLetterbox, Owner};
 use crate::shutdown::CLOSE_TIMEOUT;
 use crate::sink::{Closer, Post, Ready, posts};
 use crate::source::{self, Feed, Inlet};
-use crate::{Agent, Reload};
+use crate::{Agent, Reload, grouped};
 use flumen_core::component::{Source, Stop};
 use flumen_core::plan::{Plan, PlannedSource};
 use flumen_core::settings::Severity;
@@ -23,6 +23,7 @@ use flumen_core::stats::{Role, Stats};
 use flumen_core::{Doing, Result};
 use futures_util::future::join_all;
 use prepare::{Prepared, PreparedSource};
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 use tokio::time::{Instant, timeout};
 
@@ -76,13 +77,16 @@ impl Agent {
 
         let mut sinks = self.vacancies(posts, sink_stats);
         // One that the plan no longer has must not stand in its way.
-        for sink in sinks.iter_mut().filter(|sink| plan.sinks.iter().any(|it| it.name == sink.post.planned.name)) {
+        let wanted = BTreeSet::from_iter(plan.sinks.iter().map(|it| &it.name));
+        for sink in sinks.iter_mut().filter(|sink| wanted.contains(&sink.post.planned.name)) {
             sink.start().await?;
         }
-        let mut started = Vec::new();
-        for (planned, PreparedSource { context, .. }) in plan.sources.iter().zip(&prepared.sources) {
-            let predecessors = source::predecessors(&self.feeds, planned);
-            let source = match predecessors.is_empty() && self.feed(&planned.name).is_none_or(Feed::is_halted) {
+        let (mut started, feeds) = (Vec::new(), self.feed_places(plan));
+        let waits = feeds.iter().zip(source::predecessors(&self.feeds, plan));
+        for ((planned, PreparedSource { context, .. }), (feed, predecessors)) in
+            plan.sources.iter().zip(&prepared.sources).zip(waits)
+        {
+            let source = match predecessors.is_empty() && feed.is_none_or(|at| self.feeds[at].is_halted()) {
                 true => Some(planned.settings.start(context.clone()).await.doing(|| context.stats.label())?),
                 false => None,
             };
@@ -90,28 +94,37 @@ impl Agent {
         }
 
         let Prepared { ids, ciphers, sources } = prepared;
-        let planned = Post::planned(plan, &ids);
+        let mut planned = grouped(Post::planned(plan, &ids).into_iter().map(|post| (post.channel, post)));
+        let places = BTreeMap::from_iter(ids.iter().copied().zip(0..));
         for open in &mut self.channels {
-            match ids.iter().position(|&id| id == open.id) {
-                Some(at) => open.adjust((plan, at), &planned, &ciphers.of_channel(at)),
+            match places.get(&open.id).copied() {
+                Some(at) => {
+                    open.adjust((plan, at), planned.remove(&open.id).unwrap_or_default(), &ciphers.of_channel(at))
+                }
                 None => open.leave(),
             }
         }
         let agent = crate::counts::sender(plan, &self.site.env);
         self.channels[channels_before..].iter_mut().for_each(|open| open.begin(&agent));
         self.sinks.extend(sinks.into_iter().map(|sink| sink.run(&self.site)));
-        for ((planned, prepared), started) in plan.sources.iter().zip(sources).zip(started) {
-            self.run_source((plan, planned), prepared, started);
+        for (((planned, feed), prepared), started) in plan.sources.iter().zip(feeds).zip(sources).zip(started) {
+            self.run_source((plan, planned), feed, prepared, started);
         }
         self.plan = Plan { sources: if self.runs_sources { plan.sources.clone() } else { Vec::new() }, ..plan.clone() };
         self.channel_ids = ids;
         Ok(())
     }
 
+    /// For each of the plan's sources, the place of its feed.
+    fn feed_places(&self, plan: &Plan) -> Vec<Option<usize>> {
+        let places = BTreeMap::from_iter(self.feeds.iter().map(|feed| &feed.planned.name).zip(0..));
+        plan.sources.iter().map(|it| places.get(&it.name).copied()).collect()
+    }
+
     async fn halt_sources(&self, plan: &Plan) {
-        let stays = |feed: &Feed| {
-            plan.sources.iter().any(|it| it.name == feed.planned.name && !source::needs_restart(&feed.planned, it))
-        };
+        let wanted = BTreeMap::from_iter(plan.sources.iter().map(|it| (&it.name, it)));
+        let stays =
+            |feed: &Feed| wanted.get(&feed.planned.name).is_some_and(|it| !source::needs_restart(&feed.planned, it));
         self.site.ports.keep_for(plan);
         let ends: Vec<_> =
             self.feeds.iter().filter(|it| !it.is_halted() && !stays(it)).filter_map(Feed::halt).collect();
@@ -121,10 +134,13 @@ impl Agent {
 
     /// Ends the sinks that do not have one of these posts.
     async fn halt_sinks(&mut self, posts: &[Post]) {
-        let deadline = Instant::now() + CLOSE_TIMEOUT;
-        let ends = self.sinks.extract_if(.., |it| !posts.contains(&it.post)).map(|it| it.hand_back(deadline));
+        let (deadline, posts) = (Instant::now() + CLOSE_TIMEOUT, Post::by_seat(posts));
+        let ends = self
+            .sinks
+            .extract_if(.., |it| posts.get(&it.post.seat()) != Some(&&it.post))
+            .map(|it| it.hand_back(deadline));
         for post in join_all(ends).await.into_iter().flatten() {
-            if !posts.iter().any(|next| next.succeeds(&post)) {
+            if !posts.contains_key(&post.seat()) {
                 let (context, channel) =
                     (self.site.context(Role::Sink, &post.planned.name), self.channel(post.channel));
                 self.closers.extend(Closer::start(post, channel, context));
@@ -134,25 +150,29 @@ impl Agent {
 
     /// The sinks for those of the posts that nobody has. `earlier` has the figures that they carry on.
     fn vacancies(&mut self, posts: Vec<Post>, earlier: &[Stats]) -> Vec<Ready> {
-        self.closers.retain(|closer| !posts.iter().any(|post| post.succeeds(&closer.post)));
+        let wanted = Post::by_seat(&posts);
+        self.closers.retain(|closer| !wanted.contains_key(&closer.post.seat()));
+        let held = Post::by_seat(self.sinks.iter().map(|sink| &sink.post));
+        let earlier = BTreeMap::from_iter(earlier.iter().map(|stats| (stats.name(), stats)));
         let ready = |post: Post| {
             let mut context = self.site.context(Role::Sink, &post.planned.name);
-            if let Some(stats) = earlier.iter().find(|stats| stats.name() == post.planned.name) {
+            if let Some(&stats) = earlier.get(&*post.planned.name) {
                 context.stats = stats.clone();
             }
             let channel = self.channel(post.channel);
             Ready::new(post, channel, context)
         };
-        posts.into_iter().filter(|post| self.sinks.iter().all(|sink| sink.post != *post)).map(ready).collect()
+        posts.into_iter().filter(|post| held.get(&post.seat()) != Some(&post)).map(ready).collect()
     }
 
     fn run_source(
         &mut self,
         (plan, planned): (&Plan, &PlannedSource),
+        feed: Option<usize>,
         PreparedSource { context, seal, mut wiring, letterbox }: PreparedSource,
         (started, predecessors): (Option<Box<dyn Source>>, Vec<Stop>),
     ) {
-        let at = self.feeds.iter().position(|feed| feed.planned.name == planned.name).unwrap_or_else(|| {
+        let at = feed.unwrap_or_else(|| {
             let inlet = Inlet::new(wiring.take().expect("a new source has a new wiring"));
             self.feeds.push(Feed::new(planned.clone(), context, inlet, seal.clone()));
             self.feeds.len() - 1
@@ -177,10 +197,10 @@ impl Agent {
     }
 
     fn resume_sources(&mut self) {
-        for planned in &self.plan.sources {
-            let predecessors = source::predecessors(&self.feeds, planned);
-            if let Some(feed) = self.feeds.iter_mut().find(|feed| feed.planned.name == planned.name && feed.is_halted())
-            {
+        for (feed, predecessors) in
+            self.feed_places(&self.plan).into_iter().zip(source::predecessors(&self.feeds, &self.plan))
+        {
+            if let Some(feed) = feed.map(|at| &mut self.feeds[at]).filter(|feed| feed.is_halted()) {
                 feed.run(None, predecessors, &self.site.stopping);
             }
         }

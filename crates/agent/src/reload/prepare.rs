@@ -1,11 +1,12 @@
 //! All of a reload that can be done, and can fail, before anything that runs is touched.
 
-use crate::channel::{Feeder, OpenChannel, home_of};
+use crate::channel::{Feeder, Folders, OpenChannel};
+use crate::control::Control;
 use crate::dead_letters::{self, Ciphers, Keeper, LetterFile, Letterbox, Seal};
 use crate::intake::SourceIntake;
-use crate::source::Wiring;
-use crate::{Agent, Chain};
-use flumen_core::component::{Claim, Context};
+use crate::source::{Feed, Wiring};
+use crate::{Agent, Chain, grouped};
+use flumen_core::component::{Channel, Claim, Claims, Context};
 use flumen_core::plan::{Plan, PlannedChannel, PlannedSource};
 use flumen_core::stats::Role;
 use flumen_core::{Doing, Error, Result};
@@ -28,13 +29,16 @@ pub struct PreparedSource {
     pub letterbox: Option<(Letterbox, Keeper)>,
 }
 
+/// A channel as its sources know it.
+type Inflow = (Arc<dyn Channel>, Control);
+
 impl Agent {
     pub(super) async fn prepare(&mut self, plan: &Plan) -> Result<Prepared> {
         self.try_new_ports(plan).await?;
-        let kept: Vec<_> = plan.channels.iter().map(|it| self.kept_channel(it).map(|open| open.id)).collect();
+        let (kept, feeds) = (self.kept_channels(plan), self.feeds_by_name());
         let (mut contexts, mut chains) = (Vec::new(), Vec::new());
         for source in &plan.sources {
-            let feed = self.feed(&source.name);
+            let feed = feeds.get(&*source.name);
             let context = feed.map_or_else(|| self.site.context(Role::Source, &source.name), |it| it.context.clone());
             let feeds = self.feeders(plan, source, |at| kept[at]);
             let wiring = feed.filter(|it| it.planned.properties == source.properties).map(|it| it.inlet.wiring());
@@ -48,26 +52,34 @@ impl Agent {
             (plan.clone(), self.site.env.clone(), Vec::from_iter(chains.iter().map(|it| it.0.clone())));
         let ciphers = self.site.env.blocking(move |_| Ciphers::new(&whole_plan, &all, &env)).await?;
 
-        let mut ids = Vec::new();
-        for (at, planned) in plan.channels.iter().enumerate() {
-            let has_sinks = plan.sinks.iter().any(|sink| sink.channel == at);
+        let (mut ids, mut folders) = (Vec::new(), Folders::of(&self.channels));
+        for (at, (planned, ends)) in plan.channels.iter().zip(plan.ends()).enumerate() {
             let id = match kept[at] {
-                Some(id) => self.check_readers(id, has_sinks).map(|()| id),
-                None => self.open_channel(planned, ciphers.of_channel(at)).await,
+                Some(id) => self.check_readers(id, !ends.sinks.is_empty()).map(|()| id),
+                None => self.open_channel(planned, ciphers.of_channel(at), &mut folders).await,
             };
-            let id = id.doing(|| format!("channel {}", planned.name))?;
-            crate::counts::note_channel(&self.site, plan, &planned.name, &self.channel(id).home).await;
-            ids.push(id);
+            ids.push(id.doing(|| format!("channel {}", planned.name))?);
         }
+        let homes = ids.iter().map(|&id| self.channel(id).home.clone()).collect();
+        crate::counts::note_channels(&self.site, plan, homes).await;
 
-        let mut sources = Vec::new();
+        let (mut sources, feeds, channels) = (Vec::new(), self.feeds_by_name(), ids.iter().map(|&id| self.channel(id)));
+        let channels: Vec<_> =
+            channels.map(|open| (open.channel.clone(), self.site.controls.of(&open.stats))).collect();
         for (at, (context, (chain, is_new))) in
             contexts.into_iter().zip(chains).enumerate().filter(|_| self.runs_sources)
         {
             let (planned, seal) = (&plan.sources[at], ciphers.of_source(at));
             let mut source = PreparedSource { context, seal, wiring: None, letterbox: None };
             if is_new {
-                self.wire(&mut source, (plan, planned), &ids, chain).await.doing(|| source.context.stats.label())?;
+                let wired = self.wire(
+                    &mut source,
+                    feeds.get(&*planned.name).copied(),
+                    (plan, planned),
+                    (&ids, &channels),
+                    chain,
+                );
+                wired.await.doing(|| source.context.stats.label())?;
             }
             sources.push(source);
         }
@@ -76,9 +88,10 @@ impl Agent {
 
     /// A port that is in use is the usual reason for a source not to start, and must not cost anyone a connection.
     async fn try_new_ports(&self, plan: &Plan) -> Result<()> {
-        let held: Vec<_> = self.feeds.iter().flat_map(|feed| feed.claims()).collect();
+        let mut held = Claims::default();
+        held.extend(self.feeds.iter().flat_map(Feed::claims).map(|claim| (claim.clone(), ())));
         for source in plan.sources.iter().filter(|_| !self.feeds.is_empty()) {
-            for claim in source.settings.claims().iter().filter(|it| !held.iter().any(|held| held.collides_with(it))) {
+            for claim in source.settings.claims().iter().filter(|it| held.colliding_with(it).next().is_none()) {
                 let net = &self.site.env.net;
                 let (tried, host, port) = match claim {
                     Claim::Port { host, port, .. } => (net.listen(host, *port).await.map(drop), host, port),
@@ -91,8 +104,12 @@ impl Agent {
         Ok(())
     }
 
-    fn kept_channel(&self, wanted: &PlannedChannel) -> Option<&OpenChannel> {
-        self.channels.iter().find(|open| open.can_become(wanted))
+    /// For each of the plan's channels, the open one that can become it.
+    fn kept_channels(&self, plan: &Plan) -> Vec<Option<u64>> {
+        let by_name = grouped(self.channels.iter().map(|open| (&open.planned.name, open)));
+        let kept =
+            |wanted: &PlannedChannel| Some(by_name.get(&wanted.name)?.iter().find(|it| it.can_become(wanted))?.id);
+        plan.channels.iter().map(kept).collect()
     }
 
     /// Leaves out the channels that are not open.
@@ -123,35 +140,34 @@ impl Agent {
         Ok(())
     }
 
-    pub(super) async fn holder_of_folders(&self, planned: &PlannedChannel) -> Option<&OpenChannel> {
-        let home = home_of(planned, &self.site.context(Role::Channel, &planned.name)).await;
-        let claims = planned.settings.claims();
-        let is_claimed = |held: &Claim| claims.iter().any(|claim| claim.collides_with(held));
-        self.channels.iter().find(|open| open.home == home || open.planned.settings.claims().iter().any(is_claimed))
-    }
-
-    pub(super) async fn open_channel(&mut self, planned: &PlannedChannel, seal: Seal) -> Result<u64> {
+    pub(super) async fn open_channel(
+        &mut self,
+        planned: &PlannedChannel,
+        seal: Seal,
+        folders: &mut Folders,
+    ) -> Result<u64> {
         let context = self.site.context(Role::Channel, &planned.name);
-        if let Some(open) = self.holder_of_folders(planned).await {
+        if let Some(holder) = folders.holder(planned, &context).await {
             return Err(Error::retry(format_args!(
-                "this change needs a folder that the running {} is using; restart the agent to apply it",
-                open.stats.label()
+                "this change needs a folder that the running {holder} is using; restart the agent to apply it"
             )));
         }
         self.channels_opened += 1;
         let (id, stop) = (self.channels_opened, self.site.stopping.child_token());
         self.channels.push(OpenChannel::open(id, planned, context, seal, stop).await?);
+        folders.add(self.channel(id));
         Ok(id)
     }
 
     async fn wire(
         &self,
         source: &mut PreparedSource,
+        feed: Option<&Feed>,
         (plan, planned): (&Plan, &PlannedSource),
-        ids: &[u64],
+        (ids, channels): (&[u64], &[Inflow]),
         chain: Chain,
     ) -> Result<()> {
-        let (context, feed) = (&source.context, self.feed(&planned.name));
+        let (context, controls) = (&source.context, &self.site.controls);
         let mut letterbox = feed.and_then(|feed| Some(feed.letterbox.as_ref()?.letterbox.clone()));
         let folder = dead_letters::own_folder(&context.state_dir);
         // Letters outlast the interceptor that rejected them.
@@ -161,10 +177,8 @@ impl Agent {
             let opened = Letterbox::open(context, seal, super::letter_capacity(plan, planned)).await?;
             letterbox = Some(source.letterbox.insert(opened).0.clone());
         }
-        let (controls, channels) = (&self.site.controls, ids.iter().map(|&id| self.channel(id)));
-        let channels: Vec<_> = channels.map(|open| (open.channel.clone(), controls.of(&open.stats))).collect();
         let (own, is_secret) = ((context, &self.site.stopping, controls.of(&context.stats)), source.seal.is_secret());
-        let intake = SourceIntake::start((plan, planned), &channels, own, chain.clone(), letterbox, is_secret).await;
+        let intake = SourceIntake::start((plan, planned), channels, own, chain.clone(), letterbox, is_secret).await;
         source.wiring = Some(Wiring::new(intake, chain, self.feeders(plan, planned, |at| Some(ids[at]))));
         Ok(())
     }

@@ -7,6 +7,7 @@ use crate::sink::{Closer, posts};
 use crate::source::Feed;
 use crate::{Agent, ViewedChannel};
 use flumen_core::env::Disk;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::sleep;
@@ -82,13 +83,15 @@ impl Agent {
 
     /// Hurries the sinks that a reload waits for.
     pub(super) fn set_phases(&self) {
+        let mut awaited = BTreeSet::new();
+        for feed in self.feeds.iter().filter(|feed| feed.is_stopping()) {
+            awaited.extend(feed.inlet.wiring().feeds.iter().map(|it| it.channel));
+        }
         for sink in &self.sinks {
             let channel = self.channel(sink.post.channel);
-            let is_awaited =
-                |feed: &Feed| feed.is_stopping() && feed.inlet.wiring().feeds.iter().any(|it| it.channel == channel.id);
             let phase = match channel.is_leaving {
                 true => Phase::Emptying,
-                false if self.feeds.iter().any(is_awaited) => Phase::Draining,
+                false if awaited.contains(&channel.id) => Phase::Draining,
                 false => Phase::Running,
             };
             sink.phase.set(self.last_phase.unwrap_or(phase));
@@ -122,18 +125,20 @@ impl Agent {
             home: it.home.clone(),
             channel: Arc::downgrade(&it.channel),
         };
-        let sink = |name: &String| self.sinks.iter().find(|sink| sink.post.planned.name == *name);
+        let sinks = BTreeMap::from_iter(self.sinks.iter().map(|sink| (&sink.post.planned.name, sink)));
+        let feeds = self.feeds_by_name();
         self.live.change(|view| {
             view.plan = self.plan.clone();
             view.sources = self
                 .plan
                 .sources
                 .iter()
-                .filter_map(|it| self.feed(&it.name))
+                .filter_map(|it| feeds.get(&*it.name))
                 .map(|it| it.context.stats.clone())
                 .collect();
             view.channels = self.channel_ids.iter().map(|&id| viewed(self.channel(id))).collect();
-            view.sinks = self.plan.sinks.iter().filter_map(|it| sink(&it.name)).map(|it| it.stats.clone()).collect();
+            view.sinks =
+                self.plan.sinks.iter().filter_map(|it| sinks.get(&it.name)).map(|it| it.stats.clone()).collect();
             view.unfinished = self.unfinished();
         });
         // A removed source must get rid of its last batches, while a removed sink may still be steered.

@@ -2,7 +2,9 @@
 
 use super::standing::Rank;
 use crate::channel::OpenChannel;
+use crate::grouped;
 use flumen_core::plan::{Plan, PlannedSink};
+use std::collections::{BTreeMap, BTreeSet};
 
 /// All that a sink is started with.
 #[derive(Clone)]
@@ -24,21 +26,25 @@ impl PartialEq for Post {
 }
 
 impl Post {
-    /// Whether the two have the same notes in the same ledger.
-    pub fn succeeds(&self, other: &Self) -> bool {
-        (self.channel, &self.planned.name) == (other.channel, &other.planned.name)
+    /// Posts with the same seat have the same notes in the same ledger.
+    pub fn seat(&self) -> (u64, String) {
+        (self.channel, self.planned.name.clone())
+    }
+
+    pub fn by_seat<'a>(posts: impl IntoIterator<Item = &'a Self>) -> BTreeMap<(u64, String), &'a Self> {
+        posts.into_iter().map(|post| (post.seat(), post)).collect()
     }
 
     /// As the plan has it. `ids` are those of its channels.
     pub fn planned(plan: &Plan, ids: &[u64]) -> Vec<Self> {
-        let post = |(at, sink): (usize, &PlannedSink)| Self {
+        let post = |(sink, membership): (&PlannedSink, _)| Self {
             planned: sink.clone(),
             channel: ids[sink.channel],
-            rank: Rank::of(plan, at),
+            rank: Rank::of(plan, membership),
             has_sibling: false,
             dead_letter_capacity: plan.channels[sink.channel].settings.dead_letter_capacity(),
         };
-        plan.sinks.iter().enumerate().map(post).collect()
+        plan.sinks.iter().zip(plan.memberships()).map(post).collect()
     }
 }
 
@@ -46,18 +52,19 @@ impl Post {
 /// else those that it had. They do so before anything else, with their latest settings.
 pub fn posts(plan: &Plan, ids: &[u64], open: &[OpenChannel]) -> Vec<Post> {
     let (planned, mut all) = (Post::planned(plan, ids), Vec::<Post>::new());
+    let latest = BTreeMap::from_iter(planned.iter().map(|post| (&post.planned.name, post)));
+    let mut appointed = BTreeSet::new();
     let mut appoint = |post: &Post, channel| {
-        if !all.iter().any(|other| other.planned.name == post.planned.name) {
-            let latest = planned.iter().find(|it| it.planned.name == post.planned.name).unwrap_or(post);
-            all.push(Post { channel, ..latest.clone() });
+        if appointed.insert(post.planned.name.clone()) {
+            all.push(Post { channel, ..latest.get(&post.planned.name).copied().unwrap_or(post).clone() });
         }
     };
+    let heirs = grouped(planned.iter().map(|post| (&plan.channels[post.planned.channel].name, post.clone())));
+    let ids = BTreeSet::from_iter(ids);
     for leaving in open.iter().filter(|channel| !ids.contains(&channel.id) && !channel.can_spare_sinks()) {
-        let is_heir = |post: &&Post| plan.channels[post.planned.channel].name == leaving.planned.name;
-        let heirs: Vec<_> = planned.iter().filter(is_heir).cloned().collect();
-        if heirs.is_empty() { &leaving.sinks } else { &heirs }.iter().for_each(|post| appoint(post, leaving.id));
+        heirs.get(&leaving.planned.name).unwrap_or(&leaving.sinks).iter().for_each(|post| appoint(post, leaving.id));
     }
     planned.iter().for_each(|post| appoint(post, post.channel));
-    let has_sibling = |post: &Post| all.iter().filter(|other| other.channel == post.channel).count() > 1;
-    all.iter().map(|post| Post { has_sibling: has_sibling(post), ..post.clone() }).collect()
+    let sharers = grouped(all.iter().map(|post| (post.channel, ())));
+    all.into_iter().map(|post| Post { has_sibling: sharers[&post.channel].len() > 1, ..post }).collect()
 }

@@ -1,7 +1,7 @@
 //! A sink's place among those that share its channel.
 
 use crate::control::Controls;
-use flumen_core::plan::{Plan, Processor};
+use flumen_core::plan::{Plan, PlannedGroup, Processor};
 use flumen_core::watch::Watch;
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -21,11 +21,11 @@ pub struct Rank {
 }
 
 impl Rank {
-    pub fn of(plan: &Plan, sink: usize) -> Self {
-        let group = plan.groups.iter().find(|group| group.sinks.contains(&sink));
-        let ranked = group.filter(|group| group.processor == Processor::Failover).map_or(&[][..], |group| &group.sinks);
+    pub fn of(plan: &Plan, membership: Option<(&PlannedGroup, usize)>) -> Self {
+        let failover = membership.filter(|(group, _)| group.processor == Processor::Failover);
+        let (group, betters) = (membership.map(|it| it.0), failover.map_or(&[][..], |(group, at)| &group.sinks[..at]));
         Self {
-            betters: ranked.iter().take_while(|&&it| it != sink).map(|&it| plan.sinks[it].name.clone()).collect(),
+            betters: betters.iter().map(|&it| plan.sinks[it].name.clone()).collect(),
             longest_rest: group.map_or(LONGEST_REST, |group| group.longest_rest.clamp(LONGEST_REST / 20, LONGEST_REST)),
         }
     }

@@ -9,9 +9,9 @@ pub use ports::Ports;
 
 use crate::dead_letters::{KeptLetterbox, Seal};
 use crate::shutdown::{CLOSE_TIMEOUT, SAVE_TIMEOUT, wait_for};
-use flumen_core::component::{Channel, Claim, Context, Source, Stop};
+use flumen_core::component::{Channel, Claim, Claims, Context, Source, Stop};
 use flumen_core::env::{Task, spawn};
-use flumen_core::plan::PlannedSource;
+use flumen_core::plan::{Plan, PlannedSource};
 use flumen_core::stats;
 use std::sync::{Arc, Weak};
 use tokio::time::{Instant, timeout};
@@ -45,14 +45,18 @@ pub fn needs_restart(before: &PlannedSource, now: &PlannedSource) -> bool {
     before.properties.iter().filter(is_own).ne(now.properties.iter().filter(is_own))
 }
 
-/// Each fires when a source ends that has the state folder, a port or a path that `planned` needs.
-pub fn predecessors(feeds: &[Feed], planned: &PlannedSource) -> Vec<Stop> {
-    let claims = planned.settings.claims();
-    let collides = |run: &Run| run.claims.iter().any(|held| claims.iter().any(|claim| claim.collides_with(held)));
-    let runs = feeds.iter().flat_map(|feed| feed.runs.iter().map(move |run| (feed, run)));
-    runs.filter(|(feed, run)| !run.ended.is_cancelled() && (feed.planned.name == planned.name || collides(run)))
-        .map(|(_, run)| run.ended.clone())
-        .collect()
+/// For each of the plan's sources. Each fires when a source ends that has the state folder, a port or a path that it needs.
+pub fn predecessors(feeds: &[Feed], plan: &Plan) -> Vec<Vec<Stop>> {
+    let runs = || feeds.iter().flat_map(|feed| feed.runs.iter().map(move |run| (&feed.planned.name, run)));
+    let (by_name, mut held) = (crate::grouped(runs()), Claims::default());
+    held.extend(runs().flat_map(|(_, run)| run.claims.iter().map(move |claim| (claim.clone(), run))));
+    let of_source = |planned: &PlannedSource| {
+        let claims = planned.settings.claims();
+        let colliding = claims.iter().flat_map(|claim| held.colliding_with(claim)).map(|(_, run)| run);
+        let runs = by_name.get(&planned.name).into_iter().flatten().chain(colliding);
+        runs.map(|run| run.ended.clone()).filter(|ended| !ended.is_cancelled()).collect()
+    };
+    plan.sources.iter().map(of_source).collect()
 }
 
 impl Feed {

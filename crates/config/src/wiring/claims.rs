@@ -1,13 +1,13 @@
 //! Finds two components that want the same path, port or name.
 
 use crate::layout::Part;
-use flumen_core::component::Claim;
+use flumen_core::component::{Claim, Claims};
 
 pub fn report_collisions<'a>(components: impl Iterator<Item = (&'a mut Part, Vec<Claim>)>) {
-    let mut earlier: Vec<(String, Claim)> = Vec::new();
+    let mut earlier = Claims::<String>::default();
     for (part, claims) in components {
         for claim in &claims {
-            if let Some((owner, other)) = earlier.iter().find(|(_, other)| claim.collides_with(other)) {
+            if let Some((other, owner)) = earlier.colliding_with(claim).next() {
                 let what = match claim {
                     Claim::Path { .. } => "path",
                     Claim::Port { .. } | Claim::UdpPort { .. } => "port",
@@ -17,7 +17,7 @@ pub fn report_collisions<'a>(components: impl Iterator<Item = (&'a mut Part, Vec
                 part.section.error(key(claim), message, "give each its own");
             }
         }
-        earlier.extend(claims.into_iter().map(|claim| (part.prefix.clone(), claim)));
+        earlier.extend(claims.into_iter().map(|claim| (claim, part.prefix.clone())));
     }
 }
 

@@ -1,7 +1,7 @@
 //! Sink groups and their processors.
 
 use super::selectors::Policy;
-use crate::layout::{Layout, Part, names};
+use crate::layout::{Layout, Part, names, places};
 use crate::suggest::did_you_mean;
 use crate::types;
 use flumen_core::plan::{PlannedGroup, PlannedSink, Processor};
@@ -53,9 +53,9 @@ type Member = (String, usize);
 
 /// The groups that have no errors, and more to do than run one sink.
 pub fn read(layout: &mut Layout, sinks: &[Option<PlannedSink>]) -> Vec<PlannedGroup> {
-    let mut group_of_sink = BTreeMap::new();
+    let (places, mut group_of_sink) = (places(&layout.sinks), BTreeMap::new());
     let group = |part: &mut Part| {
-        let members = members(part, &layout.sinks, &mut group_of_sink);
+        let members = members(part, &layout.sinks, &places, &mut group_of_sink);
         let spec = SPECS[types::PROCESSORS.choose(&mut part.section, "processor.type", &SPECS)?];
         part.is_of_type(spec);
         let section = &mut part.section;
@@ -87,11 +87,16 @@ pub fn read(layout: &mut Layout, sinks: &[Option<PlannedSink>]) -> Vec<PlannedGr
     layout.groups.iter_mut().filter_map(group).collect()
 }
 
-fn members(group: &mut Part, sinks: &[Part], group_of_sink: &mut BTreeMap<usize, String>) -> Vec<Member> {
+fn members(
+    group: &mut Part,
+    sinks: &[Part],
+    places: &BTreeMap<String, usize>,
+    group_of_sink: &mut BTreeMap<usize, String>,
+) -> Vec<Member> {
     let Some(Words(listed)) = Words::read(&mut group.section, "sinks", None) else { return Vec::new() };
     let mut members = Vec::new();
     for name in listed {
-        let Some(sink) = names(sinks).position(|known| known == name) else {
+        let Some(&sink) = places.get(&name) else {
             let fix = did_you_mean(&name, names(sinks), "list it among the agent's sinks");
             group.section.warn("sinks", format_args!("{name} is none of the agent's sinks, so it is skipped"), fix);
             continue;

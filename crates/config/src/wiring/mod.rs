@@ -7,12 +7,13 @@ mod logins;
 mod loops;
 pub mod selectors;
 
-use crate::layout::{Layout, Part};
+use crate::layout::{Layout, Part, places};
 use crate::suggest::did_you_mean;
 use crate::{Diagnostic, types};
 use flumen_core::component::{Catalog, Describe};
 use flumen_core::plan::{Plan, PlannedChannel, PlannedSink, PlannedSource, Route};
 use flumen_core::settings::{Section, Setting, Words};
+use std::collections::BTreeMap;
 
 /// `None` if a component has errors.
 pub fn connect(mut layout: Layout, hash: String, catalog: &Catalog, diagnostics: &mut Vec<Diagnostic>) -> Option<Plan> {
@@ -28,9 +29,7 @@ pub fn connect(mut layout: Layout, hash: String, catalog: &Catalog, diagnostics:
     }
 
     let planned: Vec<_> = channels.all.iter().map(|channel| channel.planned.as_ref()).collect();
-    for (part, source) in layout.sources.iter_mut().zip(&sources) {
-        source.iter().for_each(|source| loops::report(part, source, &planned, &sinks));
-    }
+    loops::report(layout.sources.iter_mut().zip(&sources), &planned, &sinks);
     let claims = (sources.iter().map(|source| source.as_ref().map(|source| source.settings.claims())))
         .chain(channels.all.iter().map(|channel| channel.planned.as_ref().map(|channel| channel.settings.claims())))
         .chain(sinks.iter().map(|sink| sink.as_ref().map(|sink| sink.settings.claims())));
@@ -93,6 +92,7 @@ struct Channels {
     /// `a1.channels`
     list: String,
     all: Vec<Channel>,
+    places: BTreeMap<String, usize>,
     has_loose_ends: bool,
 }
 
@@ -118,11 +118,16 @@ impl Channels {
             Channel { name, planned, has_source: false, has_sink: false }
         };
         let all = layout.channels.iter_mut().map(channel).collect();
-        Self { list: format!("{}.channels", layout.agent), all, has_loose_ends: false }
+        Self {
+            list: format!("{}.channels", layout.agent),
+            all,
+            places: places(&layout.channels),
+            has_loose_ends: false,
+        }
     }
 
     fn find(&self, name: &str) -> Option<usize> {
-        self.all.iter().position(|channel| channel.name == name)
+        self.places.get(name).copied()
     }
 
     /// The message and the fix for a name that [`Self::find`] does not know.

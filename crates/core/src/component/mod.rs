@@ -1,6 +1,7 @@
 //! The contracts between the agent and its components, and the list from which a configuration picks them.
 
 mod channel;
+mod claim;
 mod dates;
 mod interceptor;
 mod progress;
@@ -9,6 +10,7 @@ mod source;
 mod trial;
 
 pub use channel::{Backlog, Channel, ChannelSettings, Lender, Loan, Offer, Part, Receipt, Receipts, Ticket};
+pub use claim::{Claim, Claims};
 pub use dates::Dates;
 pub use interceptor::{Interceptor, InterceptorSettings, OnError, Parts, Reason, Rejects, Traits};
 pub use progress::Progress;
@@ -86,32 +88,6 @@ pub trait Describe: Send + Sync {
     /// What `check --connect` tries. Nothing is contacted until their outcomes are awaited.
     fn trials(&self, _context: &Context) -> Vec<Trial> {
         Vec::new()
-    }
-}
-
-/// A resource, and the key that names it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Claim {
-    Path { key: &'static str, path: PathBuf },
-    Port { key: &'static str, host: String, port: u16 },
-    UdpPort { key: &'static str, host: String, port: u16 },
-    Name { key: &'static str, name: String },
-}
-
-impl Claim {
-    pub fn collides_with(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::Path { path, .. }, Self::Path { path: other, .. }) => path == other,
-            (Self::Port { host, port, .. }, Self::Port { host: other_host, port: other_port, .. })
-            | (Self::UdpPort { host, port, .. }, Self::UdpPort { host: other_host, port: other_port, .. }) => {
-                let hosts = [host, other_host].map(|host| host.to_ascii_lowercase().replace("localhost", "127.0.0.1"));
-                let overlap = hosts[0] == hosts[1] || hosts.iter().any(|host| matches!(&**host, "0.0.0.0" | "::"));
-                // Port 0 asks for any free one.
-                port == other_port && *port != 0 && overlap
-            }
-            (Self::Name { .. }, Self::Name { .. }) => self == other,
-            _ => false,
-        }
     }
 }
 

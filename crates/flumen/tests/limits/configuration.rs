@@ -1,6 +1,6 @@
 //! What `check` says of a configuration that is past a limit, or too much for its memory.
 
-use crate::{CAPPED, FLUMEN, assert_says, flow, lists};
+use crate::{CAPPED, FLUMEN, assert_says, flow, listening, lists};
 use flumen_core::limits::*;
 use flumen_testkit::outcome;
 use std::process::Command;
@@ -41,6 +41,25 @@ fn a_configuration_is_taken_at_each_limit_and_refused_past_it() {
     };
     assert_refused(&references(MAX_REFERENCE_DEPTH + 1, "${vN}"), &[], "nest more than 64 deep");
     assert_refused(&references(40, "${vN}${vN}"), &[], "4 MiB");
+}
+
+#[test]
+#[ignore = "slow"]
+fn checking_ten_times_the_flows_takes_about_ten_times_the_instructions() {
+    let instructions = |count: usize| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let ports = (1..=count).map(|it| flow(it, &listening("type=netcat", it as u16), "type=memory", "type=null"));
+        std::fs::write(&file, lists(1..=count) + &String::from_iter(ports)).unwrap();
+        let mut command = Command::new("valgrind");
+        command.args(["--tool=cachegrind", "--cache-sim=no", "--cachegrind-out-file=/dev/null"]);
+        let (code, said) = outcome(command.args([FLUMEN, "check", "-f"]).arg(file.path()));
+        assert_eq!(code, 0, "{said}");
+        let line = said.lines().find_map(|line| line.split_once("refs:")).expect("a count").1;
+        line.trim().replace(',', "").parse::<u64>().unwrap()
+    };
+    let (few, many) = (instructions(200), instructions(2000));
+    // Looking up a name in a tree takes a little longer in a larger one.
+    assert!(many < 14 * few, "{few} instructions, and then {many}");
 }
 
 #[test]

@@ -102,8 +102,8 @@ impl<'a> Backlog<'a> {
     }
 
     fn earlier_back_pressure(&self) -> Option<&'a Finding> {
-        let is_own = |it: &&Finding| it.channel == self.channel.name && it.role == Role::Channel;
-        self.window.earlier_findings().filter(is_own).find(|it| matches!(it.cause, Cause::Burst | Cause::Overload))
+        let mut findings = self.window.earlier_findings(&self.channel.name);
+        findings.find(|it| it.role == Role::Channel && matches!(it.cause, Cause::Burst | Cause::Overload))
     }
 
     fn back_pressure(&self) -> Verdict {

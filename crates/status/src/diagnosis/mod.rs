@@ -53,7 +53,7 @@ pub fn diagnose(recent: &[Snapshot]) -> Vec<Finding> {
             let since_ms = window.now.at_ms - (seconds * 1000.0) as i64;
             let mut finding =
                 Finding { channel, role, component, cause, culprit, tiers, since_ms, state, reason, advice };
-            if let Some(earlier) = window.earlier_findings().find(|earlier| finding.continues(earlier)) {
+            if let Some(earlier) = window.earlier_findings(&flow.channel).find(|earlier| finding.continues(earlier)) {
                 finding.since_ms = earlier.since_ms;
             }
             findings.push(finding);

@@ -1,12 +1,15 @@
 //! What happened between the first and the last of the recent snapshots.
 
 use crate::{Component, Finding, Link, Snapshot, Waits};
+use std::collections::BTreeMap;
 
 /// Less than this shows no trend.
 const SHORTEST_SECONDS: f64 = 1.9;
 
 pub struct Window<'a> {
     recent: &'a [Snapshot],
+    /// By channel, the latest first.
+    earlier_findings: BTreeMap<&'a str, Vec<&'a Finding>>,
     pub now: &'a Snapshot,
     pub seconds: f64,
 }
@@ -25,7 +28,16 @@ pub struct Lately<'a> {
 impl<'a> Window<'a> {
     pub fn new(recent: &'a [Snapshot]) -> Option<Self> {
         let now = recent.last()?;
-        Some(Self { recent, now, seconds: (now.uptime_seconds - recent[0].uptime_seconds).max(SHORTEST_SECONDS) })
+        let mut earlier_findings = BTreeMap::<_, Vec<_>>::new();
+        for finding in recent.iter().rev().skip(1).flat_map(|snapshot| &snapshot.findings) {
+            earlier_findings.entry(finding.channel.as_str()).or_default().push(finding);
+        }
+        Some(Self {
+            recent,
+            earlier_findings,
+            now,
+            seconds: (now.uptime_seconds - recent[0].uptime_seconds).max(SHORTEST_SECONDS),
+        })
     }
 
     pub fn at_start(&self, component: &Component) -> Option<&'a Component> {
@@ -37,8 +49,8 @@ impl<'a> Window<'a> {
     }
 
     /// The latest first.
-    pub fn earlier_findings(&self) -> impl Iterator<Item = &'a Finding> {
-        self.recent.iter().rev().skip(1).flat_map(|snapshot| &snapshot.findings)
+    pub fn earlier_findings(&self, channel: &str) -> impl Iterator<Item = &'a Finding> {
+        self.earlier_findings.get(channel).into_iter().flatten().copied()
     }
 
     pub fn waits(&self, component: &'a Component) -> impl Iterator<Item = Lately<'a>> {

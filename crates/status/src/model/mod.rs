@@ -3,6 +3,7 @@
 //! No text here holds an event's body or a secret, but any may hold what steers a page or a terminal.
 
 mod finding;
+mod index;
 mod past;
 
 pub use finding::{Cause, Finding};
@@ -28,6 +29,8 @@ pub struct Snapshot {
     pub flows: Vec<Flow>,
     /// The sources, then the channels, then the sinks.
     pub components: Vec<Component>,
+    #[serde(skip)]
+    pub index: index::Index,
     /// The addresses to which bytes waited to be sent in the last second.
     pub links: Vec<Link>,
     pub collectors: Vec<Collector>,
@@ -37,7 +40,7 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub fn component(&self, role: Role, name: &str) -> Option<&Component> {
-        self.components.iter().find(|it| it.role == role && it.name == name)
+        self.index.find(&self.components, role, name)
     }
 
     pub fn fill(&self, channel: &str) -> Option<&Fill> {
