@@ -21,8 +21,13 @@ pub struct Entry {
 /// edit gone wrong, and to pass it over would send every log again.
 fn parse(text: &[u8]) -> Result<Vec<Entry>> {
     let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
-    let Some(last) = memchr::memrchr(b'}', text) else { return Ok(Vec::new()) };
-    serde_json::from_slice(&[&text[..=last], b"]"].concat())
+    let whole = match (memchr::memrchr(b'}', text), text.trim_ascii_start()) {
+        (Some(last), _) => [&text[..=last], b"]"].concat(),
+        // A power cut may leave zeros.
+        (None, [] | [b'[' | 0, ..]) => return Ok(Vec::new()),
+        (None, other) => other.into(),
+    };
+    serde_json::from_slice(&whole)
         .map_err(|error| Error::retry(format_args!("{error}; mend it, or delete it to go on without its positions")))
 }
 

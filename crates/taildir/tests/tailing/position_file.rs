@@ -47,9 +47,11 @@ async fn a_cut_file_and_a_rotation_during_the_switch_are_understood() {
 async fn an_edit_is_understood_or_refused_and_never_sends_the_logs_again() {
     let mut rig = Rig::new(r"app\.log");
     rig.logs.write("app.log", 1..=20);
-    write_position(&rig, &format!("// moved back\n{}", position(&rig, 10)));
-    let error = rig.try_start().await.unwrap_err().to_string();
-    assert!(error.contains("line 1 column 1; mend it"), "{error}");
+    for broken in [format!("// moved back\n{}", position(&rig, 10)), "# app.log is at line 10\n".into()] {
+        write_position(&rig, &broken);
+        let error = rig.try_start().await.unwrap_err().to_string();
+        assert!(error.contains("line 1 column 1; mend it"), "{error}");
+    }
     write_position(&rig, &format!("\u{feff}{}\r\n", position(&rig, 10)));
     rig.start().await;
     rig.expect_numbers(11..=20).await;
