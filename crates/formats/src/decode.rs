@@ -1,7 +1,7 @@
 //! Undoes the compression of a file that a sink has written, Flume's or ours, for searching it.
 
-use crate::Codec;
 use crate::avro::{Header, MAX_BLOCK_BYTES};
+use crate::{Codec, avro, sequence_file};
 use flumen_core::limits::MIB;
 use flumen_core::settings::{Section, Value};
 use std::io::{self, BufRead, BufReader, Cursor, Read};
@@ -21,13 +21,13 @@ pub fn decode<'a>(name: &str, input: Input<'a>) -> io::Result<Input<'a>> {
     let (start, mut input) = peek(input)?;
     let by_magic = MAGICS.iter().find(|(magic, _)| start.starts_with(magic)).map(|found| found.1);
     let is_named = |codec: &Codec| name.trim_end_matches(".tmp").ends_with(codec.extension());
-    let is_container = start.starts_with(b"SEQ\x06") || start.starts_with(b"Obj\x01");
+    let is_container = start.starts_with(sequence_file::MAGIC) || start.starts_with(avro::MAGIC);
     if let Some(codec) = by_magic.or(KNOWN_BY_NAME.into_iter().find(is_named).filter(|_| !is_container)) {
         input = decompress(codec, input)?;
     }
     match peek(input)? {
-        (start, input) if start.starts_with(b"SEQ\x06") => sequence_file(input),
-        (start, input) if start.starts_with(b"Obj\x01") => Ok(avro(input)),
+        (start, input) if start.starts_with(sequence_file::MAGIC) => sequence_file(input),
+        (start, input) if start.starts_with(avro::MAGIC) => Ok(avro(input)),
         (_, input) => Ok(input),
     }
 }
@@ -99,7 +99,7 @@ fn sequence_file(input: Input<'_>) -> io::Result<Input<'_>> {
     for _ in 0..2 * u64::from(u32::from_be_bytes(array(&mut input)?)) {
         sized(&mut input)?;
     }
-    let marker = crate::sequence_file::escaped(&array(&mut input)?);
+    let marker = sequence_file::escaped(&array(&mut input)?);
     Ok(pieces(move || {
         if input.fill_buf()?.is_empty() {
             return Ok(None);

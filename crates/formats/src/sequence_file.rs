@@ -9,6 +9,7 @@ use flumen_core::settings::{Section, Value};
 pub const PLAIN_BLOCK_BYTES: usize = 102_400;
 pub const COMPRESSED_BLOCK_BYTES: usize = 1_000_000;
 
+pub const MAGIC: &[u8] = b"SEQ\x06";
 const KEY_BYTES: usize = 8;
 
 /// The class of the values.
@@ -36,7 +37,7 @@ impl WriteFormat {
             Self::Writable => "org.apache.hadoop.io.BytesWritable",
             Self::Text => "org.apache.hadoop.io.Text",
         };
-        let mut out = b"SEQ\x06".to_vec();
+        let mut out = MAGIC.to_vec();
         put_sized(b"org.apache.hadoop.io.LongWritable", &mut out);
         put_sized(value_class.as_bytes(), &mut out);
         // Compressed, and in blocks.

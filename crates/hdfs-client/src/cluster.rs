@@ -6,7 +6,7 @@ use crate::file::Writer;
 use crate::lease::{Lease, Leases};
 use crate::messages::{Append, AppendReply, CheckAccess, Create, Delete, Empty, FileStatus, FlagReply};
 use crate::messages::{MakeFolders, Permission, Rename, StatusReply};
-use crate::namenode::{Failure, NameService};
+use crate::namenode::{ENCRYPTION_ZONE, Failure, NameService};
 use crate::reading::Reading;
 use crate::settings::Settings;
 use crate::{Options, Site};
@@ -217,7 +217,7 @@ impl Cluster {
 /// Fails where what we write would be unreadable.
 pub fn coding(status: &FileStatus) -> Result<Option<Policy>> {
     if status.is_encrypted() {
-        return Err(Error::new(ErrorKind::Folder, "the folder is in an encryption zone, which is not supported"));
+        return Err(Error::new(ErrorKind::Folder, ENCRYPTION_ZONE));
     }
     Policy::of(status)
 }

@@ -4,6 +4,7 @@ use crate::Site;
 use crate::datanode::CHUNK;
 use crate::security::{Identity, Security};
 use flumen_core::{Error, Result};
+use flumen_site::{number_and_unit, size};
 use std::time::Duration;
 
 const DEFAULT_PORT: u16 = 8020;
@@ -84,15 +85,8 @@ fn split(address: &str) -> Result<(&str, Option<u16>)> {
     }
 }
 
-fn number_and_unit(text: &str) -> Option<(u64, String)> {
-    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-    Some((number.parse().ok()?, unit.to_ascii_lowercase()))
-}
-
 fn block_size(text: &str) -> Option<u64> {
-    let (number, unit) = number_and_unit(text)?;
-    let power = ["", "k", "m", "g", "t"].iter().position(|known| *known == unit)?;
-    number.checked_mul(1 << (10 * power)).filter(|&size| size > 0 && size.is_multiple_of(CHUNK as u64))
+    size(text).filter(|&size| size > 0 && size.is_multiple_of(CHUNK as u64))
 }
 
 fn seconds(text: &str) -> Option<Duration> {

@@ -133,7 +133,8 @@ impl Settings {
         object_headers.extend(keys.text("acl.default").map(|name| ("x-amz-acl", Secret::new(dashed(&name)))));
         let class = keys.text("create.storage.class").map(|name| Secret::new(name.to_ascii_uppercase()));
         object_headers.extend(class.map(|class| ("x-amz-storage-class", class)));
-        let part_bytes = keys.parse("multipart.size", "a size such as 16M", size)?;
+        let part_bytes =
+            keys.parse("multipart.size", "a size such as 16M", |text| flumen_site::size(text)?.try_into().ok())?;
         let blocks = keys
             .parse("fast.upload.active.blocks", "from 1 to 255", |text| text.parse().ok().filter(|&it: &u8| it > 0));
         Ok(Self {
@@ -216,12 +217,6 @@ fn encryption(keys: &Keys) -> Result<(Headers, Headers)> {
 fn dashed(name: &str) -> String {
     let letters = name.chars().flat_map(|c| c.is_ascii_uppercase().then_some('-').into_iter().chain([c]));
     letters.collect::<String>().trim_start_matches('-').to_ascii_lowercase()
-}
-
-fn size(text: &str) -> Option<usize> {
-    let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-    let power = ["", "k", "m", "g", "t"].iter().position(|known| known.eq_ignore_ascii_case(unit))?;
-    digits.parse::<usize>().ok()?.checked_mul(1 << (10 * power))
 }
 
 #[cfg(test)]

@@ -1,6 +1,9 @@
 //! Hadoop's and HBase's site files, found and read as their own clients do.
 
 mod folders;
+mod units;
+
+pub use units::{number_and_unit, size};
 
 use flumen_core::component::Launch;
 use flumen_core::limits::{MAX_HADOOP_XML_DEPTH, read_named_file};

@@ -16,7 +16,7 @@ use bytes::{BufMut, Bytes};
 use flumen_core::Batch;
 use flumen_core::settings::{Section, Value};
 
-const MAGIC: &[u8] = b"Obj\x01";
+pub(crate) const MAGIC: &[u8] = b"Obj\x01";
 const EVENT_SCHEMA: &str = concat!(
     r#"{"type":"record","name":"Event","fields":[{"name":"headers","type":{"type":"map","values":"string"}},"#,
     r#"{"name":"body","type":"bytes"}]}"#

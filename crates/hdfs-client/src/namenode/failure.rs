@@ -5,6 +5,7 @@ use flumen_core::{Error, ErrorKind};
 use hadoop_native::HadoopError;
 use std::fmt::Display;
 
+pub const ENCRYPTION_ZONE: &str = "the folder is in an encryption zone, which is not supported";
 const LONGEST_MESSAGE: usize = 500;
 
 #[derive(Clone, Debug)]
@@ -122,7 +123,7 @@ fn turned_away(class: &str, words: String) -> Failure {
 impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
         if failure.is(&["UnknownCryptoProtocolVersionException"]) {
-            return Self::new(failure.kind(), "the folder is in an encryption zone, which is not supported yet");
+            return Self::new(failure.kind(), ENCRYPTION_ZONE);
         }
         Self::new(failure.kind(), failure.message)
     }

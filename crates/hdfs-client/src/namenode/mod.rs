@@ -4,7 +4,7 @@ mod connect;
 mod failure;
 mod server;
 
-pub use failure::{Failure, one_line};
+pub use failure::{ENCRYPTION_ZONE, Failure, one_line};
 
 use crate::Polling;
 use crate::messages::{FileStatus, GetListing, ListingReply, OnPath, StatusReply};

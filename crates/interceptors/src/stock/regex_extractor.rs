@@ -1,3 +1,4 @@
+use crate::each::REJECTS;
 use flumen_core::batch::Edit;
 use flumen_core::component::{Context, Describe, Interceptor, InterceptorSettings, Parts, Rejects, Traits};
 use flumen_core::settings::{Check, Section, Setting, Value};
@@ -97,7 +98,7 @@ impl InterceptorSettings for RegexExtractor {
     }
 
     fn traits(&self) -> Traits {
-        Traits { may_reject: true, ..Traits::PLAIN }
+        REJECTS
     }
 }
 

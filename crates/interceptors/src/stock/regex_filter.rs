@@ -1,3 +1,4 @@
+use crate::each::REJECTS;
 use flumen_core::component::{Context, Describe, Interceptor, InterceptorSettings, Parts, Rejects, Traits};
 use flumen_core::settings::Check;
 use flumen_core::{Batch, Result, settings};
@@ -23,7 +24,7 @@ impl InterceptorSettings for RegexFilter {
     }
 
     fn traits(&self) -> Traits {
-        Traits { may_reject: true, ..Traits::PLAIN }
+        REJECTS
     }
 }
 

@@ -1,4 +1,5 @@
 use super::charset::Charset;
+use crate::each::REJECTS;
 use flumen_core::batch::Edit;
 use flumen_core::component::{Context, Describe, Interceptor, InterceptorSettings, Parts, Rejects, Traits};
 use flumen_core::limits::{MAX_BATCH_BYTES, MAX_EVENT_BYTES};
@@ -43,7 +44,7 @@ impl InterceptorSettings for SearchReplace {
     }
 
     fn traits(&self) -> Traits {
-        Traits { may_reject: true, ..Traits::PLAIN }
+        REJECTS
     }
 }
 

@@ -93,8 +93,7 @@ impl Former {
 
     /// The length of the whole lines that the text begins with, if it has any.
     pub fn whole_lines(&self, head: &[u8], text: &[u8]) -> Option<usize> {
-        let next = |&end: &usize| self.charset(head).0.line_end(&text[end..]).map(|ending| end + ending.end);
-        std::iter::successors(next(&0), next).last()
+        Some(self.charset(head).0.whole_lines(text)).filter(|&len| len > 0)
     }
 
     fn max_len(&self) -> usize {

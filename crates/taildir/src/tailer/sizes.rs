@@ -3,6 +3,7 @@
 use super::folder::Undecided;
 use super::{Tail, Tailer};
 use crate::positions::{FileId, Positions};
+use crate::rotation::unzipped;
 use flumen_core::env::Disk;
 use flumen_core::marks::ReadPast;
 use std::time::Duration;
@@ -27,7 +28,7 @@ impl Tailer {
             }
             let size = |tail: &Tail| {
                 // A rotated file may be compressed, and is read to its end.
-                let is_plain = tail.is_live() && tail.name().is_some_and(|it| !it.as_encoded_bytes().ends_with(b".gz"));
+                let is_plain = tail.is_live() && tail.name().is_some_and(|it| unzipped(it).is_none());
                 tail.seen.filter(|_| is_plain).map_or(u64::MAX, |seen| seen.len)
             };
             let unfinished = self.tails.iter().filter(|(_, tail)| !tail.is_finished());
