@@ -6,7 +6,8 @@ use flumen_core::id::BatchId;
 use flumen_core::journal::State;
 use flumen_core::replay::{Replays, ReplaysFiles};
 use flumen_taildir::{Mark, Name};
-use serde::{Deserialize, Serialize};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
 use std::collections::BTreeMap;
 
 pub type FileId = u64;
@@ -63,6 +64,7 @@ impl From<Metadata> for Version {
 pub struct Sent {
     /// Batches are replayed in this order.
     pub turn: u64,
+    #[serde(deserialize_with = "forwards")]
     pub parts: Vec<Part>,
 }
 
@@ -76,6 +78,13 @@ pub struct Part {
     pub checksum: u64,
 }
 
+/// A part that runs backwards makes its record count as damaged.
+fn forwards<'de, D: Deserializer<'de>>(stored: D) -> Result<Vec<Part>, D::Error> {
+    let parts = Vec::<Part>::deserialize(stored)?;
+    let are_possible = parts.iter().all(|part| part.from.position <= part.to.position);
+    are_possible.then_some(parts).ok_or_else(|| D::Error::custom("a part runs backwards"))
+}
+
 #[derive(Serialize, Deserialize)]
 pub enum Change {
     /// Flume has run since, so its tracker is the truth.
@@ -84,7 +93,7 @@ pub enum Change {
     File(FileId, Known),
     Delivered(FileId),
     Forgot(FileId),
-    Read(BatchId, Vec<Part>),
+    Read(BatchId, #[serde(deserialize_with = "forwards")] Vec<Part>),
     Settled(BatchId),
     Vanished(Vanished),
     /// The first so many of the vanished.
@@ -102,7 +111,7 @@ impl State for Positions {
             Change::Reset => *self = Self::default(),
             Change::Tracker(checksum) => self.tracker = checksum,
             Change::File(file, known) => {
-                self.next = self.next.max(file + 1);
+                self.next = self.next.max(file.saturating_add(1));
                 self.files.insert(file, known);
             }
             Change::Delivered(file) => self.change(file, |known| known.stage = Stage::Delivered),
@@ -113,7 +122,7 @@ impl State for Positions {
                     self.change(part.file, |known| (known.mark, known.stage) = (part.to, stage));
                 }
                 self.unconfirmed.insert(id, Sent { turn: self.next, parts });
-                self.next += 1;
+                self.next = self.next.saturating_add(1);
             }
             Change::Vanished(loss) => self.vanished.push(loss),
             Change::Counted(losses) => drop(self.vanished.drain(..losses.min(self.vanished.len()))),

@@ -6,7 +6,8 @@ use flumen_core::counts::Vanished;
 use flumen_core::id::BatchId;
 use flumen_core::journal::State;
 use flumen_core::replay::{Replays, ReplaysFiles};
-use serde::{Deserialize, Serialize};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::ops::Range;
@@ -49,9 +50,17 @@ pub struct Sent {
     pub file: FileId,
     /// For the log, should the file be forgotten first.
     pub path: Name,
+    #[serde(deserialize_with = "within_a_file")]
     pub range: Range<u64>,
     /// Of the bytes, and of the settings that made events of them.
     pub checksum: u64,
+}
+
+/// Any other range makes its record count as damaged.
+fn within_a_file<'de, D: Deserializer<'de>>(stored: D) -> Result<Range<u64>, D::Error> {
+    let range = Range::<u64>::deserialize(stored)?;
+    let is_possible = range.start <= range.end && i64::try_from(range.end).is_ok();
+    is_possible.then_some(range).ok_or_else(|| D::Error::custom("no file has this range"))
 }
 
 #[derive(Serialize, Deserialize)]
@@ -152,5 +161,18 @@ impl std::ops::Deref for Name {
 
     fn deref(&self) -> &Path {
         Path::new(OsStr::from_bytes(&self.0))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stored_range_that_no_file_has_is_unreadable() {
+        for (start, end, is_read) in [(3, 3, true), (4, 3, false), (0, u64::MAX, false)] {
+            let stored = serde_json::to_vec(&Sent { file: 0, path: Name::new("a"), range: start..end, checksum: 0 });
+            assert_eq!(serde_json::from_slice::<Sent>(&stored.unwrap()).is_ok(), is_read);
+        }
     }
 }
