@@ -121,6 +121,34 @@ public abstract class Users implements Interceptor, Interceptor.Builder {
     }
   }
 
+  /** Changes the first byte of each body that begins with x, in the array that it came in. */
+  public static class InPlace extends Users {
+    @Override
+    public Event intercept(Event event) {
+      if (event.getBody()[0] == 'x') {
+        event.getBody()[0] = 'y';
+      }
+      return event;
+    }
+  }
+
+  /** Answers each event with the one before it, which may be of an earlier call. */
+  public static class OneBehind extends Users {
+    private Event kept;
+
+    @Override
+    public List<Event> intercept(List<Event> events) {
+      List<Event> earlier = new ArrayList<>();
+      for (Event event : events) {
+        if (kept != null) {
+          earlier.add(kept);
+        }
+        kept = event;
+      }
+      return earlier;
+    }
+  }
+
   /** Sets a header by chance. */
   public static class Dice extends Users {
     @Override

@@ -7,6 +7,7 @@ mod slow;
 
 use flumen_testkit::{Agent, AgentOptions, Config, read_folder, server, wait_until};
 use std::fs;
+use std::io::Write;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -82,6 +83,23 @@ fn jvms(log: &str) -> Vec<u32> {
 
 fn has_ended(process: u32) -> bool {
     fs::read_to_string(format!("/proc/{process}/stat")).map_or(true, |stat| stat.contains(") Z "))
+}
+
+#[test]
+fn a_body_that_is_changed_in_place_or_kept_for_a_later_call_arrives_as_the_class_left_it() {
+    let dir = tempfile::tempdir().unwrap();
+    let mut input = fs::File::create(dir.path().join("input")).unwrap();
+    let _agent = flumen(&config(dir.path(), &["InPlace", "OneBehind"])).start();
+    // The kept b2 was the second of its call. The next call has the same bytes there, as part of its first body.
+    let decoy = format!("{}b2", "-".repeat(10));
+    for (lines, expected) in
+        [("x1\nb2\n".to_owned(), "y1\n".to_owned()), (format!("{decoy}\nx4\nb5\n"), format!("y1\nb2\n{decoy}\ny4\n"))]
+    {
+        input.write_all(lines.as_bytes()).unwrap();
+        let written = || text_under(&dir.path().join("out"));
+        wait_until("the call's events", || written().matches('\n').count() >= expected.lines().count());
+        assert_eq!(written(), expected);
+    }
 }
 
 #[test]
