@@ -8,6 +8,8 @@ pub const MIB: usize = 1 << 20;
 
 /// What a source aims for when it has a backlog. Small enough to stay in a core's cache from read to write.
 pub const BATCH_TARGET_BYTES: usize = 512 * KIB;
+/// Going through the headers of a batch up to this size costs less than a change of threads.
+pub const LIGHT_BATCH_BYTES: usize = 128 * KIB;
 /// The memory that the batches lent to one sink may hold before it must finish some, on a roomy machine.
 pub const SINK_WINDOW_BYTES: usize = 16 * MIB;
 

@@ -2,11 +2,12 @@
 
 use crate::hop::roster::Roster;
 use crate::input::{self, Input, Output};
-use crate::{HEAVY_BYTES, work};
+use crate::work;
 use async_trait::async_trait;
 use flumen_core::budget::Allowance;
 use flumen_core::component::{Acknowledge, Context, Intake, Receipt, Source, Stop};
 use flumen_core::env::{Stream, spawn};
+use flumen_core::limits::LIGHT_BATCH_BYTES;
 use flumen_core::stats::{self, Metric};
 use flumen_core::{Batch, Result};
 use flumen_ports::{Connection, Ports};
@@ -109,7 +110,7 @@ impl Server {
         self.context.stats.add(received, 1);
         let input::Frame { bytes, mut share, .. } = request;
         share.end_reading();
-        let batch = work(&self.context.env, bytes.len() > HEAVY_BYTES, move || decode(bytes)).await?;
+        let batch = work(&self.context.env, bytes.len() > LIGHT_BATCH_BYTES, move || decode(bytes)).await?;
         Ok(Offered { receipt: self.intake.offer_in_time(batch, self.acknowledge, &self.stop).await, accepted })
     }
 

@@ -3,6 +3,7 @@
 use crate::control::{Control, Point};
 use flumen_core::cipher::Cipher;
 use flumen_core::component::{Context, Interceptor, OnError, Parts, Reason, Rejects};
+use flumen_core::limits::LIGHT_BATCH_BYTES;
 use flumen_core::plan::PlannedInterceptor;
 use flumen_core::stats::{Peer, Wait};
 use flumen_core::{Batch, Doing, Error, Result};
@@ -129,7 +130,7 @@ pub enum Step {
     Part(Batch, Vec<Rejected>),
 }
 
-/// Goes depth first, so it holds one part of each interceptor, however many the batch becomes. Each step is heavy.
+/// Goes depth first, so it holds one part of each interceptor, however many the batch becomes. A step may be heavy.
 pub struct Walk {
     chain: Chain,
     /// For each interceptor so far: its input, and what it has yet to make of it.
@@ -166,6 +167,12 @@ impl Walk {
     /// Whether it is known that no step is left.
     pub(super) fn is_spent(&self) -> bool {
         self.next.is_none() && self.open.iter().all(|(_, parts)| parts.is_spent())
+    }
+
+    /// Whether the next step costs less than a change of threads.
+    pub(super) fn is_light(&self) -> bool {
+        self.next.as_ref().is_some_and(|batch| batch.held_bytes() <= LIGHT_BATCH_BYTES)
+            && self.chain.0.iter().all(|stage| stage.interceptor.is_light())
     }
 
     fn part(&mut self, batch: Batch) -> Step {

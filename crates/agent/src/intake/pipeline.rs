@@ -188,7 +188,7 @@ async fn finish_part(
     }
 }
 
-/// Walks on to the next part, and calls `then` on the same blocking thread.
+/// Walks on to the next part, and calls `then` on the same thread.
 async fn next_part<T: Send + 'static>(
     outlet: &Outlet,
     mut walk: Walk,
@@ -196,13 +196,14 @@ async fn next_part<T: Send + 'static>(
 ) -> T {
     let mut backoff = None;
     loop {
-        let step = outlet.env.blocking(move |_| match walk.next() {
+        let is_light = walk.is_light();
+        let step = move || match walk.next() {
             Some(Step::Pause(pause)) => ControlFlow::Continue((Ok(pause), walk, then)),
             Some(Step::Failed(error)) => ControlFlow::Continue((Err(error), walk, then)),
             Some(Step::Part(batch, rejected)) => ControlFlow::Break(then(walk, Some((batch, rejected)))),
             None => ControlFlow::Break(then(walk, None)),
-        });
-        match step.await {
+        };
+        match if is_light { step() } else { outlet.env.blocking(|_| step()).await } {
             ControlFlow::Break(result) => {
                 if backoff.is_some() {
                     outlet.stats.recovered();

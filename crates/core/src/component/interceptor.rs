@@ -59,6 +59,11 @@ pub trait Interceptor: Send + Sync {
         false
     }
 
+    /// Whether it never blocks, and leaves the bodies unread. A small batch then passes it without a change of threads.
+    fn is_light(&self) -> bool {
+        false
+    }
+
     /// Called at a clean stop, perhaps while `intercept` runs. It must return within seconds.
     fn close(&self) {}
 

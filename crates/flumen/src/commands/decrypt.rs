@@ -39,7 +39,7 @@ fn decrypt(keys: &Keys, keep_going: bool) -> io::Result<bool> {
     let (mut decrypter, mut line, mut plain, mut is_sound) = (Decrypter::new(keys), Vec::new(), Vec::new(), true);
     for number in 1u64.. {
         // Before each wait for input, so that it can follow `tail -f`.
-        if !input.buffer().contains(&b'\n') {
+        if memchr::memrchr(b'\n', input.buffer()).is_none() {
             out.write_all(&plain).and_then(|()| out.flush())?;
             plain.clear();
             progress.show(|| format!("decrypted {} lines", words::count((number - 1) as f64)));

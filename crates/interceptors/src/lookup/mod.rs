@@ -207,9 +207,6 @@ mod tests {
         fn random(&self) -> u64 {
             unreachable!()
         }
-        fn memory_bytes(&self) -> u64 {
-            unreachable!()
-        }
         async fn run_blocking(&self, _: Box<dyn FnOnce() + Send>) {
             unreachable!()
         }

@@ -59,6 +59,10 @@ struct Running {
 }
 
 impl Interceptor for Running {
+    fn is_light(&self) -> bool {
+        true
+    }
+
     fn intercept(&self, batch: Batch, _: &mut Rejects) -> Parts {
         let mut matcher = self.matching.as_ref().map(Pattern::matcher);
         let mut matches = |name: &str| matcher.as_mut().is_some_and(|it| it.is_match(name.as_bytes()) == Ok(true));

@@ -29,6 +29,10 @@ impl InterceptorSettings for Static {
 }
 
 impl Interceptor for Static {
+    fn is_light(&self) -> bool {
+        true
+    }
+
     fn intercept(&self, batch: Batch, _: &mut Rejects) -> Parts {
         super::with_header(batch, &self.key, &self.value, self.preserve_existing).into()
     }

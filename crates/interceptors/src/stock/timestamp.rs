@@ -32,6 +32,10 @@ impl InterceptorSettings for Timestamp {
 }
 
 impl Interceptor for WithEnv<Timestamp> {
+    fn is_light(&self) -> bool {
+        true
+    }
+
     fn intercept(&self, batch: Batch, _: &mut Rejects) -> Parts {
         let Self(Timestamp { header, preserve_existing }, env) = self;
         super::with_header(batch, header, &env.now_ms().to_string(), *preserve_existing).into()

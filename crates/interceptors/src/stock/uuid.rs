@@ -36,6 +36,10 @@ impl InterceptorSettings for Uuid {
 }
 
 impl Interceptor for WithEnv<Uuid> {
+    fn is_light(&self) -> bool {
+        true
+    }
+
     fn intercept(&self, batch: Batch, _: &mut Rejects) -> Parts {
         let Self(Uuid { header, prefix, preserve_existing }, env) = self;
         // Chance costs a system call, so each event hashes its place with 128 bits drawn for the batch.
