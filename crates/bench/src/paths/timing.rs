@@ -44,7 +44,9 @@ pub fn run(site: &Site, row: &Row, system: System) -> Figures {
     let Trial { mut rig, owed } = trial;
     rig.stop();
     if row.timed == Timed::Decrypt {
-        let cost = cost::of_command(output::decrypt(&rig).stdout(Stdio::null()), rig.perf());
+        // The first run brings the output back into the page cache.
+        let [_, cost] =
+            [None, rig.perf()].map(|perf| cost::of_command(output::decrypt(&rig).stdout(Stdio::null()), perf));
         figures = Figures { events: owed.lines(), bytes: owed.bytes, cost, ..figures };
     }
     let (events, (report, stored)) = (owed.lines(), output::check(&rig, owed));

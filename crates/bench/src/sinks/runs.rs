@@ -32,13 +32,19 @@ pub fn flumen(server: &mut dyn Benchmarked, place: &str, input: &Piece, binary: 
     let (dir, config) = configure(server, place);
     // A file that cannot be cut back stays in the channel until it is closed.
     let holds_files = config.get("a1.sinks.k1.type") == Some("hdfs");
-    let config = if holds_files { config.set("a1.channels.c1.capacity", 1_000_000) } else { config };
+    let config = if holds_files { rolling_by_count(config.set("a1.channels.c1.capacity", 1_000_000)) } else { config };
     let agent = server.agent(place, Agent::flumen(binary, &config)).start();
     run(server, place, input, (agent, Owed::default()), dir.path(), |agent, lines| {
         wait_for_count(agent, lines, |agent| agent.metrics().get("SINK.k1", "EventDrainAttemptCount"));
         agent.signal(Signal::TERM);
         wait_until("the agent to end", || agent.usage().rss == 0);
     })
+}
+
+/// The usual inputs end with a full file. A stopping agent would wait 200 ms for more events before it closed a part of one.
+fn rolling_by_count(config: Config) -> Config {
+    let never = ["rollInterval", "rollSize"].map(|key| format!("a1.sinks.k1.hdfs.{key}"));
+    never.iter().fold(config, |config, key| config.set(key, 0)).set("a1.sinks.k1.hdfs.rollCount", 500_000)
 }
 
 pub fn flume(server: &mut dyn Benchmarked, place: &str, warm_up: &Piece, input: &Piece) -> Figures {

@@ -94,8 +94,4 @@ impl Benchmarked for HdfsDestination {
         shell.dfs(&["-put", &input.to_string_lossy(), &folder]);
         start.elapsed()
     }
-
-    fn timed_sink(&mut self, place: &str) -> Vec<(&'static str, String)> {
-        [self.sink(place), vec![("hdfs.rollInterval", "0".into()), ("hdfs.rollSize", (128 << 20).to_string())]].concat()
-    }
 }

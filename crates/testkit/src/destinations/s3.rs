@@ -57,8 +57,4 @@ impl Benchmarked for S3Destination {
     fn load(&mut self, place: &str, input: &Path) -> Duration {
         self.0.put(&format!("logs/{place}/input"), input)
     }
-
-    fn timed_sink(&mut self, place: &str) -> Vec<(&'static str, String)> {
-        [self.0.sink(place), vec![("hdfs.rollSize", (128 << 20).to_string())]].concat()
-    }
 }
