@@ -24,6 +24,9 @@ use std::sync::Arc;
 /// Begins the keys of the store's notes, which share the ledger with the sink's own.
 pub const NOTE_PREFIX: &str = "dead-letters/";
 
+/// What the events that a stop has left wait for, in the place of a folder.
+pub(crate) const NEXT_START: &str = "the next start";
+
 const OF_SINKS: &str = "dead-letters";
 
 /// A sink's folder, in its channel's home.

@@ -3,7 +3,7 @@
 
 use super::Drainer;
 use crate::channel::OpenChannel;
-use crate::dead_letters::{self, Store};
+use crate::dead_letters::{self, NEXT_START, Store};
 use flumen_core::batch::EventHeaders;
 use flumen_core::component::{Context, Loan, SetAside};
 use flumen_core::counts::Outcome;
@@ -11,8 +11,6 @@ use flumen_core::limits::MIB;
 use flumen_core::{Batch, Result};
 use futures_util::FutureExt;
 
-/// Stands where other postponed events have their folder.
-const AWAITED: &str = "the next start";
 const REASON: &str = "the agent stopped before they could be delivered";
 const BYTES_AT_ONCE: usize = 4 * MIB;
 
@@ -46,7 +44,7 @@ fn postponed(loans: &[Loan]) -> Result<SetAside> {
     batches.sort_by(|one, other| one.tag().cmp(&other.tag()));
     let mut aside = SetAside::default();
     for alike in batches.chunk_by(|one, other| one.tag() == other.tag()) {
-        aside.postpone(AWAITED, joined(alike).with_tag(alike[0].tag().cloned()), REASON);
+        aside.postpone(NEXT_START, joined(alike).with_tag(alike[0].tag().cloned()), REASON);
     }
     Ok(aside)
 }

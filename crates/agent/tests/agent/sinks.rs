@@ -122,3 +122,22 @@ async fn with_a_dead_sink_a_stop_ends_at_its_deadline_and_the_next_start_deliver
     let rows = || pages.iter().flat_map(|page| &page.rows);
     assert_eq!((rows().map(|row| row.figures.delivered()).sum::<u64>(), rows().map(Row::lost).sum::<u64>()), (5, 0));
 }
+
+#[tokio::test(start_paused = true)]
+async fn no_new_event_overtakes_what_a_stop_has_left_while_the_sink_still_fails() {
+    let ((plan, targets), state) = (plan(&[0], &[]), tempfile::tempdir().unwrap());
+    targets[0].set(Some(('a', Fault::Fail)));
+    let started = Started::new(&plan, &[], &state).await;
+    started.send(&["a"]);
+    started.wait_for("r", "EventAcceptedCount", 1).await;
+    started.agent.stop(Duration::ZERO).await;
+
+    let started = Started::new(&plan, &[], &state).await;
+    started.send(&["b"]);
+    // By then a failing folder's pauses would be longer than the sink's own.
+    started.wait_for("k0", "EventWriteFail", 12).await;
+    let attempts = started.stats("c0").get(Metric("EventTakeAttemptCount"));
+    targets[0].set(None);
+    targets[0].wait_for(&["a", "b"]).await;
+    assert_eq!(attempts, 0);
+}

@@ -1,7 +1,7 @@
 //! Hands out the letters that are due to be replayed.
 
 use super::{Progress, Store, Stored, key};
-use crate::dead_letters::{Letter, LetterFile};
+use crate::dead_letters::{Letter, LetterFile, NEXT_START};
 use flumen_core::component::{Delivery, SetAside};
 use flumen_core::env::Open;
 use flumen_core::id::{BatchId, Run, Stamp};
@@ -73,7 +73,13 @@ impl Store {
         let (at, backoff) = self.pauses.entry(folder).or_insert((now, Backoff::up_to(LONGEST_PAUSE)));
         *at = now + backoff.pause();
         match self.read(&name, replayed).await? {
-            (replay, None) => return Ok(Some(replay)),
+            (replay, None) => {
+                // These have no folder of their own to fail, and in a pause newer events would overtake them.
+                if replay.folder() == Some(NEXT_START) {
+                    self.pauses.remove(&replay.folder);
+                }
+                return Ok(Some(replay));
+            }
             (replay, Some(Unfit::Damaged(bytes))) => self.replayed(replay, bytes).await?,
             (_, Some(Unfit::Locked(error))) => log::error!(target: self.stats.label(), "cannot replay {name}: {error}"),
         }
