@@ -67,21 +67,32 @@ impl Run {
         Ok(std::path::absolute(home)?.join(IN_HOME).join(name))
     }
 
-    /// The default folder, unless that is yet to be made and the agent has one from before its file was moved.
+    /// The default folder, unless the agent has one from before its file was moved, or another has moved away with it.
     pub fn follow_move(&self, default: PathBuf) -> PathBuf {
+        let is_forsaken = |folder: &Path, last: &Self| last.has_lost_a_file() && !is_in_use(folder);
+        let present = Self::last_in(&default).ok().flatten();
+        if default.exists() && present.as_ref().is_none_or(|last| last.identity == self.identity) {
+            return default;
+        }
         let namesakes = self.namesakes_beside(&default);
-        let is_moved = |(folder, last): &&(PathBuf, Self)| {
-            last.configuration == self.configuration && last.has_lost_a_file() && !is_in_use(folder)
-        };
+        let is_moved =
+            |(folder, last): &&(PathBuf, Self)| last.configuration == self.configuration && is_forsaken(folder, last);
         let moved: Vec<_> = namesakes.iter().filter(is_moved).collect();
         match (namesakes.iter().find(|(_, last)| last.identity == self.identity), &moved[..]) {
             (Some((folder, _)), _) | (None, [(folder, _)]) => folder.clone(),
-            _ => default,
+            _ if present.is_none_or(|last| is_forsaken(&default, &last)) => default,
+            _ => {
+                let mut spares = (2u32..).map(|number| default.with_added_extension(number.to_string()));
+                spares.find(|spare| !spare.join(FILE_NAME).exists()).expect("one of them is free")
+            }
         }
     }
 
     /// For an agent that is about to make this default folder.
     pub fn warn_of_forsaken(&self, state_dir: &Path) {
+        if state_dir.exists() {
+            return;
+        }
         for (folder, last) in self.namesakes_beside(state_dir) {
             if (last.configuration == self.configuration || last.has_lost_a_file()) && !is_in_use(&folder) {
                 let (agent, places, folder) = (&self.agent, last.places.join(" "), folder.display());
@@ -93,9 +104,9 @@ impl Run {
         }
     }
 
-    /// None once `folder` exists, or if it is no default one.
+    /// None if `folder` is no default one.
     fn namesakes_beside(&self, folder: &Path) -> Vec<(PathBuf, Self)> {
-        let parent = folder.parent().filter(|parent| parent.ends_with(IN_HOME) && !folder.exists());
+        let parent = folder.parent().filter(|parent| parent.ends_with(IN_HOME));
         let with_run = |folder: PathBuf| Self::last_in(&folder).ok()?.map(|last| (folder, last));
         parent.into_iter().flat_map(folders_in).filter_map(with_run).filter(|(_, it)| it.agent == self.agent).collect()
     }

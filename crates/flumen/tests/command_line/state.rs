@@ -27,6 +27,21 @@ fn an_agent_keeps_its_default_folder_when_its_file_is_moved() {
 }
 
 #[test]
+fn a_new_file_in_the_place_of_a_moved_one_does_not_take_that_agents_folder() {
+    let folder = Folder::with(&[("flume.conf", &counting(0))]);
+    let state_dir = |file: &str| state_dir_of(&mut folder.command(&format!("agent -n a1 -f {file}")));
+    let first = state_dir("flume.conf");
+    fs::rename(folder.path("flume.conf"), folder.path("web.conf")).unwrap();
+    assert_eq!(state_dir("web.conf"), first);
+    folder.write("flume.conf", &counting(1));
+    let second = state_dir("flume.conf");
+    assert_ne!(second, first);
+    assert_eq!([state_dir("web.conf"), state_dir("flume.conf")], [first, second.clone()]);
+    fs::remove_file(folder.path("web.conf")).unwrap();
+    assert_eq!(state_dir("flume.conf"), second);
+}
+
+#[test]
 fn drain_accepts_only_the_folder_in_which_this_agent_has_run() {
     let folder = Folder::with(&[("empty/.keep", "")]);
     let config = counting(3).file_channel(&folder.path("channel"));
