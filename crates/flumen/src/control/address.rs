@@ -3,7 +3,7 @@
 use super::client::Client;
 use super::token::Token;
 use super::{ABOUT, About, socket};
-use crate::state::is_same_file;
+use crate::state::{Run, is_in_use, is_same_file};
 use flumen_config::Printable;
 use flumen_core::{Doing, Error, Result};
 use hyper::Uri;
@@ -56,7 +56,14 @@ impl AgentAddress {
         }
         self.conf_file.iter().try_for_each(|file| file.metadata().map(drop).doing(|| file.display()))?;
         let mut found = futures_util::future::join_all(own.iter().map(|it| Candidate::ask(it))).await;
-        found.retain(|candidate| candidate.about.as_ref().is_none_or(|it| self.may_mean(&it.name, &it.places)));
+        found.retain(|Candidate { state_dir, about }| match about {
+            Some(about) => self.may_mean(&about.name, &about.places),
+            // One that hangs, or has just ended, must not stand in the way of a question about another.
+            None => {
+                let last = Run::last_in(state_dir).ok().flatten();
+                is_in_use(state_dir) && last.is_none_or(|last| self.may_mean(&last.agent, &last.places))
+            }
+        });
         match &found[..] {
             [] => Ok(None),
             [only] if only.about.is_some() => Ok(Some(Client::local(only.state_dir))),

@@ -2,7 +2,7 @@
 
 use crate::{FLUMEN, assert_says, flumen, names, receiver, status, stress, wait_until_well};
 use flumen_status::Cause;
-use flumen_testkit::{free_port, wait_until, why};
+use flumen_testkit::{free_port, output_of, wait_until, why};
 use std::process::Command;
 
 #[test]
@@ -20,11 +20,11 @@ fn a_stall_of_seconds_is_found_after_a_crash_and_when_the_agent_is_stopped() {
     agent.restart();
 
     let stall = format!("for a confirmation on 127.0.0.1:{port}");
-    let remote = Command::new(FLUMEN).args(["why", "--at", &during, "--url", &agent.url()]).output().unwrap();
-    assert_says(&String::from_utf8_lossy(&remote.stdout), &[&stall, "From "]);
+    let remote = output_of(Command::new(FLUMEN).args(["why", "--at", &during, "--url", &agent.url()]));
+    assert_says(&String::from_utf8_lossy(&remote), &[&stall, "From "]);
     assert!(agent.terminate().success());
     let at = |time: &str| why::run(FLUMEN, &agent, &["why", "--at", time]);
-    assert_eq!(at(&during).as_bytes(), remote.stdout);
+    assert_eq!(at(&during).as_bytes(), remote);
     assert_says(&at(&before.to_string()), &["Nothing held a flow back.", "Within half an hour of that:", &stall]);
     assert_says(&at("0s"), &["The agent was not running."]);
     assert_says(&at("3 days ago"), &["The history has nothing for that time."]);
@@ -32,9 +32,11 @@ fn a_stall_of_seconds_is_found_after_a_crash_and_when_the_agent_is_stopped() {
     let home = tempfile::tempdir().unwrap();
     std::fs::create_dir(home.path().join(".flumen")).unwrap();
     std::fs::rename(agent.state_dir(), home.path().join(".flumen/long-gone-0123456789abcdef")).unwrap();
-    let found =
-        Command::new(FLUMEN).args(["why", "--at", &during, "-n", "long-gone"]).env("HOME", home.path()).output();
-    assert_eq!(found.unwrap().stdout, remote.stdout);
+    // An agent of another name that does not answer is not in the way.
+    next.freeze();
+    let mut by_name = Command::new(FLUMEN);
+    by_name.args(["why", "--at", &during, "-n", "long-gone"]).env("HOME", home.path());
+    assert_eq!(output_of(&mut by_name), remote);
 }
 
 #[test]
