@@ -253,7 +253,10 @@ impl Cursor {
                 }
                 return Ok(Some(Fetched::Records { batches, next }));
             }
-            (Answer::OutOfRange, Position::At(offset)) => self.position = Position::Unknown(Some(offset)),
+            // The topic's id is looked up first. If a new one were noticed only later, its records would be read twice.
+            (Answer::OutOfRange, Position::At(offset)) => {
+                (self.position, self.leader) = (Position::Unknown(Some(offset)), None);
+            }
             // A leader that had just taken over was behind for a moment.
             (Answer::Ends { first, end }, Position::Unknown(Some(from))) if (first..=end).contains(&from) => {
                 (self.position, self.leader) = (Position::At(from), None);
@@ -274,5 +277,20 @@ impl Cursor {
             _ => self.leader = None,
         }
         Ok(None)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn after_an_offset_out_of_range_nothing_is_read_before_the_topic_is_identified_again() {
+        let mut cursor =
+            Cursor { position: Position::At(7), topic_id: Some(1), leader: Some(0), lag: 0, end: None, turn: 0 };
+        assert!(cursor.follow(Answer::OutOfRange, None, 1).unwrap().is_none());
+        assert_eq!(cursor.leader, None, "only a look-up gives it a leader to fetch from");
+        assert!(matches!(cursor.identify(2), Some(Fetched::Identified { is_remade: true, .. })));
+        assert!(cursor.position == Position::At(0) && cursor.identify(2).is_none());
     }
 }
