@@ -31,3 +31,23 @@ impl FileNote {
         Some(Self { ending: ending.into(), ..note })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_note_of_an_upload_of_version_0_1_0_is_read_and_a_newer_one_is_not() {
+        let mut bytes = *b"\x01\x01\x05/a/b.\x07\x03.gz\x01\x02id\x00\xe8\x07end";
+        let note = FileNote {
+            rename_to: Some(Name { before: "/a/b.".into(), number: 7, after: ".gz".into() }),
+            upload: Some("id".into()),
+            placing: None,
+            length: 1000,
+            ending: b"end".into(),
+        };
+        assert_eq!(FileNote::decode(&bytes), Some(note));
+        bytes[0] = VERSION + 1;
+        assert_eq!(FileNote::decode(&bytes), None);
+    }
+}

@@ -3,7 +3,7 @@
 use super::Refused;
 use flumen_core::component::{NoteChange, Notebook};
 use flumen_core::id::BatchId;
-use flumen_core::{Env, Result};
+use flumen_core::{Env, Error, Result};
 use flumen_kafka_client::Producer;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -11,6 +11,8 @@ use std::collections::btree_map::Entry;
 use std::fmt;
 
 const PREFIX: &str = "kafka/";
+/// A note begins with 0 or 1, by whether it is in doubt. Higher values are for later formats.
+const NEWEST_FORMAT: u8 = 1;
 /// A batch may never be lent again, as when another sink took it. The ledger forgets ids after the same time.
 const KEEP_MS: i64 = 30 * 86_400_000;
 
@@ -53,6 +55,16 @@ impl Written {
     pub fn under(&self, key: String) -> NoteChange {
         (key, Some(postcard::to_stdvec(self).expect("a note is plain data")))
     }
+
+    /// `None` for damage. To drop a newer flumen's note likewise would repeat its batch.
+    fn decode(bytes: &[u8]) -> Result<Option<Self>> {
+        match bytes.first() {
+            Some(&format) if format > NEWEST_FORMAT => Err(Error::retry(format_args!(
+                "the ledger's note of a transaction has format {format}, and this flumen reads {NEWEST_FORMAT}"
+            ))),
+            _ => Ok(postcard::from_bytes(bytes).ok()),
+        }
+    }
 }
 
 pub fn key(id: BatchId, events: usize) -> String {
@@ -68,7 +80,7 @@ pub async fn recover(
 ) -> Result<BTreeMap<String, Refused>> {
     let (mut marks, mut delivered, mut changes) = (BTreeMap::new(), BTreeMap::new(), Vec::new());
     for (key, note) in notebook.notes().into_iter().filter(|(key, _)| key.starts_with(PREFIX)) {
-        let note = postcard::from_bytes::<Written>(&note.value).ok();
+        let note = Written::decode(&note.value)?;
         let Some(mut note) = note.filter(|note| now_ms.saturating_sub(note.at_ms) < KEEP_MS) else {
             changes.push((key, None));
             continue;
@@ -93,4 +105,26 @@ pub async fn recover(
         notebook.change(changes);
     }
     Ok(delivered)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_notes_and_marks_of_version_0_1_0_are_read() {
+        let note = Written::decode(b"\x01\x04logs\xab\x01\x07\xd0\x0f\x01\x03big\x02\x00\x05").unwrap().unwrap();
+        assert_eq!(note.doubt, Some(("logs".into(), Mark::parse("flumen ab 7").unwrap())));
+        assert_eq!((note.at_ms, note.refused), (1000, vec![("big".into(), vec![0, 5])]));
+        let committed = Written::decode(b"\x00\xd0\x0f\x00").unwrap().unwrap();
+        assert_eq!((committed.doubt, committed.at_ms), (None, 1000));
+        assert_eq!(key(BatchId { number: 3, ..BatchId::default() }, 20), format!("kafka/{}/3/20", "0".repeat(32)));
+    }
+
+    #[test]
+    fn a_newer_note_is_not_taken_for_damage() {
+        assert!(Written::decode(b"\x01\x04lo").unwrap().is_none());
+        let error = Written::decode(b"\x09\xd0\x0f\x00").err().unwrap().to_string();
+        assert!(error.ends_with("has format 9, and this flumen reads 1"), "{error}");
+    }
 }

@@ -7,7 +7,7 @@ mod tests;
 pub(crate) use recorder::Recorder;
 
 use crate::{DAY_MS, Episode, Finding, Mark, Moment, Past, WEEK_MS};
-use flumen_core::env::{Disk, Open};
+use flumen_core::env::{Disk, File, Open};
 use flumen_core::limits::MIB;
 use flumen_core::{Doing, Error, Result};
 use jiff::Timestamp;
@@ -17,12 +17,29 @@ use std::path::{Path, PathBuf};
 const FOLDER: &str = "history";
 const VERSION: u32 = 1;
 const MOST_BYTES_A_DAY: u64 = 4 * MIB as u64;
+const MOST_HEAD_BYTES: usize = 256;
 const AROUND_MS: u64 = 60 * 1000;
 const NEARBY_MS: i64 = 30 * 60 * 1000;
 
 #[derive(serde::Serialize, serde::Deserialize)]
 struct Head {
     history_version: u32,
+}
+
+impl Head {
+    /// Of a file's first line, which has the highest version in it.
+    fn first_in(file: &dyn File) -> Result<Option<Self>> {
+        let mut start = Vec::new();
+        file.read_at(0, MOST_HEAD_BYTES, &mut start)?;
+        Ok(serde_json::Deserializer::from_slice(&start).into_iter().next().and_then(|head| head.ok()))
+    }
+
+    fn check(&self, path: &Path) -> Result<()> {
+        match self.history_version {
+            ..=VERSION => Ok(()),
+            newer => Err(Error::retry(format_args!("{} has version {newer}, of a newer flumen", path.display()))),
+        }
+    }
 }
 
 pub fn exists(state_dir: &Path) -> bool {
@@ -43,7 +60,7 @@ pub(crate) fn append(disk: &dyn Disk, state_dir: &Path, moment: &Moment) -> Resu
             let oldest = file_of(state_dir, moment.at_ms - WEEK_MS);
             for entry in disk.list(&state_dir.join(FOLDER))? {
                 let old = state_dir.join(FOLDER).join(entry.name);
-                if old < oldest {
+                if old < oldest && !is_newer(disk, &old) {
                     disk.remove(&old)?;
                 }
             }
@@ -51,6 +68,7 @@ pub(crate) fn append(disk: &dyn Disk, state_dir: &Path, moment: &Moment) -> Resu
         }
         opened => opened?,
     };
+    Head::first_in(&*file)?.map_or(Ok(()), |head| head.check(&path))?;
     let len = file.metadata()?.len;
     if len >= MOST_BYTES_A_DAY {
         return Err(Error::retry("today's file is full"));
@@ -58,6 +76,11 @@ pub(crate) fn append(disk: &dyn Disk, state_dir: &Path, moment: &Moment) -> Resu
     // Each start names its version, since it may not be the one that began the file.
     let head = (len == 0 || moment.mark == Some(Mark::Started)).then(|| line(&Head { history_version: VERSION }));
     Ok(file.write_at(len, &[&head.unwrap_or_default(), &line(moment)])?)
+}
+
+fn is_newer(disk: &dyn Disk, path: &Path) -> bool {
+    let head = disk.open(path, Open::Read).ok().and_then(|file| Head::first_in(&*file).ok()?);
+    head.is_some_and(|head| head.history_version > VERSION)
 }
 
 /// The line feed comes first, so that a line torn by a crash does not spoil the next.
@@ -75,11 +98,8 @@ pub fn read(disk: &dyn Disk, state_dir: &Path, asked_ms: i64) -> Result<Past> {
             text => text.doing(|| format!("cannot read {}", path.display()))?,
         };
         for line in text.split(|&byte| byte == b'\n') {
-            if let Ok(Head { history_version }) = serde_json::from_slice(line) {
-                if history_version > VERSION {
-                    let path = path.display();
-                    return Err(Error::retry(format_args!("{path} has version {history_version}, of a newer flumen")));
-                }
+            if let Ok(head) = serde_json::from_slice::<Head>(line) {
+                head.check(&path)?;
             } else if let Ok(moment) = serde_json::from_slice(line) {
                 past.add(moment);
             }

@@ -108,3 +108,17 @@ fn a_newer_version_is_refused_by_name_and_any_time_may_be_asked_for() {
     fs::write(file_of(dir.path(), 0), "{\"history_version\":2}").unwrap();
     assert!(read(0).unwrap_err().to_string().ends_with("1970-01-01.jsonl has version 2, of a newer flumen"));
 }
+
+#[test]
+fn a_newer_file_is_neither_appended_to_nor_deleted() {
+    let (dir, newer) = (TempDir::new().unwrap(), "\n{\"history_version\":2}\n{}");
+    start(&dir, 0);
+    let moment = past(&dir, 1).moment.unwrap();
+    start(&dir, DAY);
+    fs::write(file_of(dir.path(), 0), newer).unwrap();
+    let error = append(&*Env::real().disk, dir.path(), &moment).unwrap_err().to_string();
+    assert!(error.ends_with("1970-01-01.jsonl has version 2, of a newer flumen"), "{error}");
+    start(&dir, 30 * DAY);
+    assert_eq!(fs::read_to_string(file_of(dir.path(), 0)).unwrap(), newer);
+    assert!(!file_of(dir.path(), DAY * 1000).exists());
+}
