@@ -37,7 +37,7 @@ pub fn catalog() -> Catalog {
             Type::channel::<flumen_channels::MemoryChannel>(),
             flumen_channels::spillable_type(),
         ],
-        sinks: vec![
+        sinks: [
             Type::sink::<flumen_rpc::AvroSink>(),
             #[cfg(feature = "elasticsearch")]
             Type::sink::<flumen_elasticsearch::ElasticsearchSink>(),
@@ -53,11 +53,12 @@ pub fn catalog() -> Catalog {
             Type::sink::<flumen_http::HttpSink>(),
             #[cfg(feature = "kafka")]
             Type::sink::<flumen_kafka::KafkaSink>(),
-            Type::sink::<sinks::logger::Logger>(),
-            Type::sink::<sinks::null::Null>(),
             #[cfg(feature = "pulsar")]
             Type::sink::<flumen_pulsar::PulsarSink>(),
             Type::sink::<flumen_rpc::ThriftSink>(),
-        ],
+        ]
+        .into_iter()
+        .chain(sinks::types())
+        .collect(),
     }
 }
