@@ -130,3 +130,18 @@ fn an_export_is_not_done_while_a_killed_agents_file_is_unfinished() {
     value(&mut agent.command(&["drain"]), 0);
     assert_eq!(export(0)["done"], true);
 }
+
+#[test]
+fn a_command_whose_output_is_no_longer_read_ends_quietly_as_on_sigpipe() {
+    let folder = Folder::with(&[("flume.conf", &counting(1))]);
+    folder.expect("keygen keys", 0, "");
+    for words in ["check -f flume.conf", "check -f flume.conf --json", "decrypt --key keys", "man", "completions zsh"] {
+        let (_, unread) = std::io::pipe().unwrap();
+        let input = fs::File::open(folder.path("flume.conf")).unwrap();
+        // A process that another test has just forked may hold the reader for a moment.
+        let mut command = folder.command_of("sh", "-c");
+        command.arg(format!("(while echo; do sleep 0.1; done) 2>/dev/null; exec \"$0\" {words}")).arg(FLUMEN);
+        let ended = command.stdin(input).stdout(unread).output().unwrap();
+        assert_eq!((ended.status.code(), &*String::from_utf8_lossy(&ended.stderr)), (Some(141), ""), "{words}");
+    }
+}

@@ -1,4 +1,4 @@
-//! The limits of docs/limits.md, on the real binary. Those of files, interceptors and servers are tested beside their
+//! The limits of docs/limits.md, on the real binary. Those of files and interceptors are tested beside their
 //! components.
 
 mod budget;
@@ -6,6 +6,7 @@ mod cgroup;
 mod configuration;
 mod connections;
 mod page;
+mod replies;
 mod requests;
 
 use flumen_testkit::{Agent, AgentOptions, PATIENCE, free_port, read_folder};
