@@ -153,7 +153,7 @@ async fn make_parts(
             return start(place, Batch::default(), vec![rejected]);
         }
     };
-    while let (rest, Some((batch, rejected))) = next_part(&outlet, walk, |rest, part| (rest, part)).await {
+    while let (rest, Some((batch, rejected))) = next_part(&outlet, walk, false, |rest, part| (rest, part)).await {
         start(place, batch, rejected);
         if rest.is_spent() {
             return;
@@ -174,12 +174,14 @@ async fn finish_part(
     let mut first = Some(rejected);
     while let Ok(place) = finished.reserve().await {
         let (divider, earlier, tag) = (outlet.clone(), first.take(), tag.clone());
+        // They may be many, however small the part is, and sealing them reads key files.
+        let has_rejected = earlier.as_ref().is_some_and(|rejected| !rejected.is_empty());
         let divide = move |rest, part: Option<(Batch, Vec<Rejected>)>| {
             let (batch, mut rejected) = part.or_else(|| earlier.is_some().then(Default::default))?;
             rejected.splice(..0, earlier.unwrap_or_default());
             Some((rest, divider.divide(&batch.compacted(), &rejected, stamp, Some(&tag))))
         };
-        let Some((rest, shares)) = next_part(&outlet, walk, divide).await else { return };
+        let Some((rest, shares)) = next_part(&outlet, walk, has_rejected, divide).await else { return };
         place.send(shares);
         walk = rest;
         if walk.is_spent() {
@@ -192,11 +194,12 @@ async fn finish_part(
 async fn next_part<T: Send + 'static>(
     outlet: &Outlet,
     mut walk: Walk,
+    is_then_heavy: bool,
     mut then: impl FnOnce(Walk, Option<(Batch, Vec<Rejected>)>) -> T + Send + 'static,
 ) -> T {
     let mut backoff = None;
     loop {
-        let is_light = walk.is_light();
+        let is_light = walk.is_light() && !is_then_heavy;
         let step = move || match walk.next() {
             Some(Step::Pause(pause)) => ControlFlow::Continue((Ok(pause), walk, then)),
             Some(Step::Failed(error)) => ControlFlow::Continue((Err(error), walk, then)),

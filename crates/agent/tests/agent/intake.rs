@@ -1,6 +1,7 @@
 //! Interceptors, selectors and a source's dead letters.
 
 mod foreign;
+mod sealing;
 
 use super::*;
 use flumen_agent::dead_letters::{Letter, LetterFile, own_folder};
