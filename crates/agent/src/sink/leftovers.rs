@@ -43,13 +43,36 @@ fn postponed(loans: &[Loan]) -> Result<SetAside> {
     // Stable, so each source's events keep their order.
     batches.sort_by(|one, other| one.tag().cmp(&other.tag()));
     let mut aside = SetAside::default();
-    for alike in batches.chunk_by(|one, other| one.tag() == other.tag()) {
-        aside.postpone(NEXT_START, joined(alike).with_tag(alike[0].tag().cloned()), REASON);
-    }
+    joinable(&batches).into_iter().for_each(|alike| aside.postpone(NEXT_START, joined(alike), REASON));
     Ok(aside)
 }
 
+/// Stretches with one tag that stay small when joined. A letter past the limit on batches could not be read back.
+fn joinable(mut batches: &[Batch]) -> Vec<&[Batch]> {
+    let mut stretches = Vec::new();
+    while let Some(first) = batches.first() {
+        let mut bytes = 0;
+        let fits = |batch: &&Batch| {
+            bytes += bytes_when_joined(batch);
+            batch.tag() == first.tag() && bytes <= BYTES_AT_ONCE
+        };
+        let (stretch, rest) = batches.split_at(batches.iter().take_while(fits).count().max(1));
+        stretches.push(stretch);
+        batches = rest;
+    }
+    stretches
+}
+
+/// Roughly. The headers that all its events share are then repeated for each run.
+fn bytes_when_joined(batch: &Batch) -> usize {
+    let of_first: usize = batch.headers(0).map(|(name, value)| name.len() + value.len()).sum();
+    batch.held_bytes() + batch.header_runs().count() * of_first
+}
+
 fn joined(batches: &[Batch]) -> Batch {
+    if let [only] = batches {
+        return only.clone();
+    }
     let mut headers = EventHeaders::default();
     for batch in batches {
         for run in batch.header_runs() {
@@ -57,7 +80,8 @@ fn joined(batches: &[Batch]) -> Batch {
             run.skip(1).for_each(|_| headers.repeat());
         }
     }
-    Batch::from_bodies(batches.iter().flat_map(Batch::bodies)).with_event_headers(headers)
+    let all = Batch::from_bodies(batches.iter().flat_map(Batch::bodies));
+    all.with_event_headers(headers).with_tag(batches[0].tag().cloned())
 }
 
 #[cfg(test)]
@@ -71,5 +95,15 @@ mod tests {
         let events = (0..all.len()).map(|at| (all.body(at), all.header(at, "host"), all.header(at, "n")));
         let expected = [(&b"a"[..], Some("web"), Some("1")), (b"b", Some("web"), Some("2")), (b"c", None, None)];
         assert_eq!(Vec::from_iter(events), expected);
+    }
+
+    #[test]
+    fn a_batch_that_joining_would_swell_past_the_limit_stays_as_it_is() {
+        let numbered = Batch::from_bodies(vec!["e"; 20_000]).with_number_header("n", (0..20_000).collect());
+        let (small, wide) = (Batch::from_bodies(["s"]), numbered.with_header("site", &"x".repeat(8000)));
+        let batches = [small.clone(), small.clone(), wide, small];
+        let letters = joinable(&batches).into_iter().map(joined);
+        let sizes = letters.map(|batch| (batch.len(), batch.held_bytes() < MIB));
+        assert_eq!(Vec::from_iter(sizes), [(2, true), (20_000, true), (1, true)]);
     }
 }
