@@ -43,7 +43,7 @@ fn a_reply_past_its_limit_is_refused_unread_and_the_event_stays() {
     ] {
         let sink = format!("type={}", sink.replace("PORT", &announcing(head).to_string()));
         let config = lists(1..=1) + &flow(1, "type=seq totalEvents=1", "type=memory", &sink);
-        let mut agent = Agent::flumen(FLUMEN, &config).wrapper(CAPPED).start();
+        let agent = Agent::flumen(FLUMEN, &config).wrapper(CAPPED).start();
         agent.wait_for_metric("CHANNEL.c1", "EventPutSuccessCount", 1);
         agent.wait_for_log(words);
         assert_eq!(agent.metrics().get("CHANNEL.c1", "ChannelSize"), 1, "{sink}");
