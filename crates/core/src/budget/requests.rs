@@ -128,10 +128,11 @@ async fn make_room(Context { env, stats, .. }: &Context, share: &mut Share, tota
     let fits = || env.machine.resident_bytes() + 2 * total <= budget.memory_bytes() / 8 * 7;
     if !fits() {
         stats.failing(format_args!("a request of {} waits for room within {}", in_units(total), budget.memory_limit()));
+        // Also if the request is given up meanwhile.
+        scopeguard::defer!(stats.recovered());
         while !fits() {
             tokio::time::sleep(LOOK_PERIOD).await;
         }
-        stats.recovered();
     }
     Ok(total.next_multiple_of(STEP_BYTES).min(budget.request_bytes()))
 }
