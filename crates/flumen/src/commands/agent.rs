@@ -63,7 +63,8 @@ async fn run_until_signal(args: &Args, configured: Configured, origin: Origin) -
     let (drain_timeout, stop) = (Duration::from_secs(args.run.drain_timeout.into()), SetOnce::new());
     let limit = drain_timeout + CLOSING_TIME;
     let overdue = async {
-        log::info!("stopping on {}", signals.next().await);
+        let signal = signals.next().await;
+        log::info!("stopping on {signal}");
         systemd::stopping(limit + EXITING_TIME);
         stop.set(()).expect("only the first signal is awaited");
         tokio::time::sleep(limit).await;

@@ -114,7 +114,10 @@ fn the_log_can_be_json_and_can_leave_out_levels() {
 
     let mut quiet = flumen(&config).arg("--log-level=warn").spawn();
     quiet.wait_for_metric("SINK.k1", "EventDrainSuccessCount", 1);
-    quiet.terminate();
+    // It goes on until it is told to stop, though it has nothing to say.
+    let uptime = || quiet.get("/status").unwrap().1.parse::<serde_json::Value>().unwrap()["uptime_seconds"].as_f64();
+    flumen_testkit::wait_until("a second to pass", || uptime().unwrap() >= 1.0);
+    assert!(quiet.terminate().success());
     assert_eq!(quiet.log().lines().count(), 1, "{}", quiet.log());
 }
 

@@ -59,7 +59,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
             (_, Some(folder)) => send_folder(&mut sender, folder).await,
             _ => sender.send(stdin(), Progress::on_terminal_if(!stdin().is_terminal())).await,
         };
-        log::info!("sent {} events", sender.close().await);
+        let events = sender.close().await;
+        log::info!("sent {events} events");
         sent.map(|()| ExitCode::SUCCESS)
     })
 }

@@ -75,7 +75,9 @@ struct Outcome {
 
 fn run(agent: impl Fn(&Flows) -> AgentOptions, invented_events: u64) -> Outcome {
     let root = tempfile::tempdir().unwrap();
-    let flows = flows(root.path(), SOURCES);
+    let mut flows = flows(root.path(), SOURCES);
+    // Flume repeats Avro records when it finds its channel full.
+    flows.config = flows.config.set("a1.channels.hash.capacity", 5000).set("a1.channels.literal.capacity", 5000);
     fill(root.path());
     let mut agent = agent(&flows).start();
     for ((name, _), count) in SOURCES.iter().zip([16, 16, 8, 16, 2, 3, 2, 1, 2, 2500, 500, 4 + invented_events]) {
