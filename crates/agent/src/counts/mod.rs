@@ -9,7 +9,7 @@ use flumen_channels::counts::read_counts;
 use flumen_core::counts::{Hour, Page, Row};
 use flumen_core::env::Disk;
 use flumen_core::plan::Plan;
-use flumen_core::{Env, Error, Result, value_file};
+use flumen_core::{Doing, Env, Error, Result, value_file};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -84,7 +84,11 @@ pub(crate) async fn note_channels(Site { env, id, state_dir, .. }: &Site, plan: 
                 std::path::absolute(&state_dir).ok().and_then(|it| Some(home.strip_prefix(it).ok()?.to_owned()));
             now.names.insert(within.unwrap_or(home), name);
         }
-        if now == before { Ok(()) } else { value_file::write(disk, &state_dir.join(INDEX), &now) }
+        if now != before {
+            return value_file::write(disk, &state_dir.join(INDEX), &now);
+        }
+        // A kill may have left its name unsynced. A power cut would then change an id that others already wait for.
+        disk.sync_folder(&state_dir).doing(|| format!("cannot sync {}", state_dir.display()))
     };
     if let Err(error) = env.blocking(note).await {
         log::warn!("{error}; `flumen audit` may miss a channel");
