@@ -212,8 +212,8 @@ impl Stats {
 
     /// What is under way and for how long, oldest first.
     pub fn activities(&self) -> Vec<(String, Duration)> {
-        let state = self.0.state.lock();
-        let mut all: Vec<_> = state.activities.values().map(|(what, since)| (what.clone(), since.elapsed())).collect();
+        let (state, now) = (self.0.state.lock(), Instant::now());
+        let mut all: Vec<_> = state.activities.values().map(|(what, since)| (what.clone(), now - *since)).collect();
         all.extend(state.timings.iter().filter_map(Timing::activity));
         all.sort_by_key(|&(_, lasted)| std::cmp::Reverse(lasted));
         all
