@@ -146,7 +146,8 @@ impl Content {
         if self.is_finished_gzip(mark.position)? {
             return Ok(Some(Proof { head, last: Vec::new() }));
         }
-        let last = self.read(mark.position - u64::from(mark.last.len), mark.last.len.into())?;
+        let Some(start) = mark.position.checked_sub(mark.last.len.into()) else { return Ok(None) };
+        let last = self.read(start, mark.last.len.into())?;
         Ok(mark.last.begins(&last).then_some(Proof { head, last }))
     }
 
@@ -234,5 +235,20 @@ impl Read for FromStart {
         let mut bytes = Vec::new();
         self.offset += self.file.read_at(self.offset, buffer.len(), &mut bytes)? as u64;
         bytes.as_slice().read(buffer)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_file_bears_a_mark_with_more_bytes_than_lie_before_its_position() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "one\ntwo\n").unwrap();
+        let mut content = Content::open(&*flumen_core::Env::real().disk, file.path()).unwrap();
+        let mark = content.mark_at(4).unwrap();
+        assert!(content.bears(&mark).unwrap());
+        assert!(!content.bears(&Mark { position: 3, ..mark }).unwrap());
     }
 }
