@@ -15,7 +15,8 @@ pub use dates::Dates;
 pub use interceptor::{Interceptor, InterceptorSettings, OnError, Parts, Reason, Rejects, Traits};
 pub use progress::Progress;
 pub use sink::{
-    Checkpoint, Delivery, Note, NoteChange, Notebook, Pace, Publisher, SetAside, Sink, SinkPromise, SinkSettings,
+    Checkpoint, Delivery, NoNotes, Note, NoteChange, Notebook, Pace, Publisher, SetAside, Sink, SinkPromise,
+    SinkSettings,
 };
 pub use source::{Acknowledge, DeadLetters, Intake, Source, SourcePromise, SourceSettings, Stop, until};
 pub use trial::Trial;

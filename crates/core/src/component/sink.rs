@@ -206,6 +206,20 @@ pub trait Notebook: Send + Sync {
     async fn sync(&self);
 }
 
+/// For a sink that runs without a channel, so that nothing outlives it.
+pub struct NoNotes;
+
+#[async_trait]
+impl Notebook for NoNotes {
+    fn notes(&self) -> BTreeMap<String, Note> {
+        BTreeMap::new()
+    }
+
+    fn change(&self, _: Vec<NoteChange>) {}
+
+    async fn sync(&self) {}
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Note {
     pub value: Vec<u8>,

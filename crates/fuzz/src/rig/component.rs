@@ -4,14 +4,13 @@ use super::peer::{PAUSE, Peers, Turns};
 use super::{Event, batches, events, launch, simulate};
 use async_trait::async_trait;
 use flumen_core::component::{
-    Catalog, Context, DeadLetters, Delivery, Intake, Note, NoteChange, Notebook, Offer, Receipt, SetAside, Stop, Type,
+    Catalog, Context, DeadLetters, Delivery, Intake, NoNotes, Offer, Receipt, SetAside, Stop, Type,
 };
 use flumen_core::id::{BatchId, Stamp};
 use flumen_core::settings::Section;
 use flumen_core::stats::Role;
 use flumen_core::{Batch, Result};
 use parking_lot::Mutex;
-use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 use tokio::time::timeout;
@@ -102,17 +101,4 @@ impl DeadLetters for Taker {
     async fn keep(&self, _: Batch, _: &str) -> Result<()> {
         Ok(())
     }
-}
-
-struct NoNotes;
-
-#[async_trait]
-impl Notebook for NoNotes {
-    fn notes(&self) -> BTreeMap<String, Note> {
-        BTreeMap::new()
-    }
-
-    fn change(&self, _: Vec<NoteChange>) {}
-
-    async fn sync(&self) {}
 }

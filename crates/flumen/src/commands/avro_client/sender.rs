@@ -2,15 +2,14 @@
 
 use super::lines::Lines;
 use crate::output::Progress;
-use async_trait::async_trait;
 use flumen_core::batch::Headers;
-use flumen_core::component::{Delivery, Note, NoteChange, Notebook, SetAside, Sink, SinkSettings};
+use flumen_core::component::{Delivery, NoNotes, NoteChange, SetAside, Sink, SinkSettings};
 use flumen_core::env::{Task, spawn};
 use flumen_core::id::{BatchId, Stamp};
 use flumen_core::stats::Role;
 use flumen_core::{Batch, Env, Error, ErrorKind, Result};
 use flumen_status::words;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::io::Read;
 use std::sync::Arc;
 use std::time::Duration;
@@ -153,18 +152,4 @@ impl Sender {
             None => self.sink.checkpoint(false).await,
         }
     }
-}
-
-/// Nothing outlives the command.
-struct NoNotes;
-
-#[async_trait]
-impl Notebook for NoNotes {
-    fn notes(&self) -> BTreeMap<String, Note> {
-        BTreeMap::new()
-    }
-
-    fn change(&self, _: Vec<NoteChange>) {}
-
-    async fn sync(&self) {}
 }
