@@ -23,6 +23,8 @@ use tokio::time::Instant;
 
 /// How long a change that nobody waits for may stay unsynced. It is written at once, so kill -9 spares it.
 const LAZY_SYNC: Duration = Duration::from_secs(1);
+/// After such a write, further changes gather for this long. A write for each small call would cost more than the call.
+const GATHERING: Duration = Duration::from_millis(1);
 /// How long a receipt that is not urgent waits for others to share its sync.
 const SHARED_SYNC: Duration = Duration::from_millis(50);
 
@@ -45,6 +47,7 @@ pub struct Journal<S> {
 struct Shared<S> {
     pending: Mutex<Pending<S>>,
     work: Notify,
+    sync_wanted: Notify,
     /// How many changes survive a power cut.
     synced: Watch<u64>,
 }
@@ -73,7 +76,8 @@ impl<S: State> Journal<S> {
             log::error!(target: stats.label(), "{name} is damaged; using what is readable, so events may repeat");
         }
         let pending = Pending { state, unwritten: Vec::new(), changes: 0, wanted: 0, receipts: Vec::new() };
-        let shared = Arc::new(Shared { pending: Mutex::new(pending), work: Notify::new(), synced: Watch::new(0) });
+        let (work, sync_wanted, synced) = Default::default();
+        let shared = Arc::new(Shared { pending: Mutex::new(pending), work, sync_wanted, synced });
         let writer = spawn(write(shared.clone(), pair, env.clone(), stats.clone(), name));
         Ok(Self { shared, was_damaged, _writer: writer })
     }
@@ -111,8 +115,7 @@ impl<S: State> Journal<S> {
     pub fn sync(&self) -> impl Future<Output = ()> + Send + use<S> {
         let mut pending = self.shared.pending.lock();
         let (wanted, synced) = (pending.changes, self.shared.synced.clone());
-        pending.wanted = wanted;
-        self.shared.work.notify_one();
+        self.shared.want_sync(&mut pending);
         async move { synced.wait_for(|&synced| synced >= wanted).await }
     }
 
@@ -124,10 +127,15 @@ impl<S: State> Journal<S> {
             return receipts.confirm();
         }
         pending.receipts.push((changes, receipts));
-        if is_urgent {
-            pending.wanted = changes;
-        }
-        self.shared.work.notify_one();
+        if is_urgent { self.shared.want_sync(&mut pending) } else { self.shared.work.notify_one() }
+    }
+}
+
+impl<S> Shared<S> {
+    fn want_sync(&self, pending: &mut Pending<S>) {
+        pending.wanted = pending.changes;
+        self.work.notify_one();
+        self.sync_wanted.notify_one();
     }
 }
 
@@ -175,7 +183,7 @@ async fn write<S: State>(shared: Arc<Shared<S>>, mut pair: Pair, env: Env, stats
             (bytes, pending.changes, is_snapshot, sync)
         };
         let salt = if is_snapshot { env.machine.random() } else { 0 };
-        let _wait = stats.waiting(Peer::Disk, if sync { "a sync" } else { "a write" }, folder);
+        let wait = stats.waiting(Peer::Disk, if sync { "a sync" } else { "a write" }, folder);
         let result;
         (pair, result) = env
             .blocking(move |_| {
@@ -183,6 +191,7 @@ async fn write<S: State>(shared: Arc<Shared<S>>, mut pair: Pair, env: Env, stats
                 (pair, result)
             })
             .await;
+        drop(wait);
         if let Err(error) = result {
             stats.failing(format_args!("cannot write {name}: {error}"));
             failed = true;
@@ -199,6 +208,7 @@ async fn write<S: State>(shared: Arc<Shared<S>>, mut pair: Pair, env: Env, stats
             receipts.extract_if(.., |(needed, _)| *needed <= changes).for_each(|(_, it)| it.confirm());
         } else {
             sync_by.get_or_insert(Instant::now() + LAZY_SYNC);
+            let _ = tokio::time::timeout(GATHERING, shared.sync_wanted.notified()).await;
         }
     }
 }
@@ -288,6 +298,24 @@ mod tests {
         journal.sync().await;
         let ended = Vec::from_iter(stats.timings().iter().map(|it| (it.step, it.counts.iter().sum::<u64>())));
         assert_eq!(ended, [("a sync", 2), ("a write", 1)]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn changes_in_quick_succession_share_a_write_and_a_sync_does_not_wait_for_them() {
+        let (folder, stats) = (tempfile::tempdir().unwrap(), Stats::new(Role::Channel, "c1"));
+        let journal = Journal::<Lines<1>>::open(&Env::real(), &stats, folder.path().join("j")).await.unwrap();
+        let ended = |step| stats.timings().iter().filter(|it| it.step == step).flat_map(|it| it.counts).sum::<u64>();
+        journal.append("first".into());
+        journal.sync().await;
+        let began = Instant::now();
+        for _ in 0..50 {
+            journal.append("more".into());
+            // Unlike a sleep, this leaves the clock alone.
+            tokio::task::spawn_blocking(|| std::thread::sleep(GATHERING)).await.unwrap();
+        }
+        journal.sync().await;
+        assert!(ended("a write") <= 2, "{} writes", ended("a write"));
+        assert_eq!(began.elapsed(), Duration::ZERO);
     }
 
     #[tokio::test]
