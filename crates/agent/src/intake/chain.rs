@@ -182,7 +182,7 @@ impl Walk {
     fn enter(&mut self, batch: Batch) -> Result<()> {
         let stage = &self.chain.0[self.open.len()];
         let wait = stage.waiting();
-        let parts = stage.call(&batch, &mut self.rejected, |it| stage.interceptor.intercept(batch.clone(), it));
+        let parts = stage.call(&batch, &mut self.rejected, |it| Ok(stage.interceptor.intercept(batch.clone(), it)));
         drop(wait);
         if let Some(error) = parts.as_ref().and_then(Parts::error) {
             self.next = Some(batch);
@@ -204,7 +204,7 @@ impl Walk {
                 stage.splits || parts.is_spent(),
                 "an interceptor that splits must say so, or its parts share an id"
             );
-            part
+            part.as_ref().map_or(Ok(()), Batch::check_limits).map(|()| part)
         };
         self.next = stage.call(input, &mut self.rejected, next).flatten().inspect(|it| stage.show(&stage.after, it));
         match &self.next {
@@ -226,21 +226,26 @@ impl Stage {
         }
     }
 
-    /// Adds what the call rejects to `rejected`. After a panic that is the whole input, so that nothing is lost.
-    fn call<T>(&self, input: &Batch, rejected: &mut Vec<Rejected>, call: impl FnOnce(&mut Rejects) -> T) -> Option<T> {
+    /// Adds what the call rejects to `rejected`. If it fails or panics, that is the whole input, so that nothing is lost.
+    fn call<T>(
+        &self,
+        input: &Batch,
+        rejected: &mut Vec<Rejected>,
+        call: impl FnOnce(&mut Rejects) -> Result<T, &'static str>,
+    ) -> Option<T> {
         let mut rejects = Rejects::new(self.on_error);
-        let result = catch_unwind(AssertUnwindSafe(|| call(&mut rejects))).ok();
+        let result = catch_unwind(AssertUnwindSafe(|| call(&mut rejects))).unwrap_or(Err("internal error"));
         let mut add = |on_error, reason, events| {
             let (interceptor, passed) = (self.name.clone(), self.passed.clone());
             rejected.push(Rejected { interceptor, passed, on_error, reason, events });
         };
-        if result.is_none() {
-            add(OnError::DeadLetter, "internal error".into(), input.clone());
+        if let Err(reason) = result {
+            add(OnError::DeadLetter, reason.into(), input.clone());
             return None;
         }
         let mut by_reason = BTreeMap::<_, Vec<_>>::new();
         rejects.take().into_iter().for_each(|(event, reason)| by_reason.entry(reason).or_default().push(event));
         by_reason.into_iter().for_each(|(reason, events)| add(self.on_error, reason, input.part(events)));
-        result
+        result.ok()
     }
 }

@@ -62,14 +62,26 @@ impl Column {
     }
 
     /// Where this has no value, `beneath` shows through.
-    pub fn over<'a>(self, beneath: impl Fn(usize) -> Option<&'a str>) -> Self {
-        match &self.values {
-            Values::Text(texts) if texts.spans.contains(&ABSENT) => {
-                let values = (0..texts.spans.len()).map(|event| self.get(event).or_else(|| beneath(event)));
-                values.collect::<Texts>().named(&self.name)
+    pub fn over<'a>(mut self, beneath: impl Fn(usize) -> Option<&'a str>) -> Self {
+        let Values::Text(Texts { text, spans }) = &mut self.values else { return self };
+        // A long value that many events share is stored once.
+        let mut last = ("", Span { start: 0, end: 0 });
+        for (event, span) in spans.iter_mut().enumerate().filter(|(_, span)| **span == ABSENT) {
+            let Some(value) = beneath(event) else { continue };
+            if !std::ptr::eq(value, last.0) {
+                let text = Arc::make_mut(text);
+                text.push_str(value);
+                last = (value, (text.len() - value.len()..text.len()).into());
             }
-            _ => self,
+            *span = last.1;
         }
+        self
+    }
+
+    /// The text that it packs to, where a value is written again unless the event before has it too.
+    pub fn packed_text_bytes(&self) -> usize {
+        let Values::Text(Texts { spans, .. }) = &self.values else { return 0 };
+        spans.chunk_by(Span::eq).map(|run| run[0].range().len()).sum()
     }
 
     /// The same before and after numbers are written out.

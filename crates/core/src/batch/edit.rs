@@ -7,6 +7,9 @@ use std::convert::Infallible;
 use std::ops::Range;
 use std::sync::Arc;
 
+/// Each header that becomes a shared one is compared with all the others.
+const MOST_MADE_SHARED: usize = 64;
+
 /// Builds a batch event by event. Each new event comes from one of the input, and starts with that one's headers.
 /// An input event may be used any number of times. Until a body is written, the result shares the input's buffer.
 ///
@@ -114,7 +117,10 @@ impl Edit {
         let (mut shared, origins) = (input.shared.clone(), &self.origins);
         let own = match origins.first().map(|&first| first as usize) {
             // The lines of one file have that file's headers, which are then stored once.
-            Some(first) if origins.iter().all(|&other| input.own.are_same(first, other as usize)) => {
+            Some(first)
+                if input.own.iter(first).len() <= MOST_MADE_SHARED
+                    && origins.iter().all(|&other| input.own.are_same(first, other as usize)) =>
+            {
                 input.own.iter(first).for_each(|(name, value)| shared.set(name, value));
                 Arc::default()
             }
@@ -310,6 +316,34 @@ mod tests {
         assert_eq!(slice.body(0).as_ptr(), large.body(0)[10..].as_ptr());
         assert!(slice.held_bytes() > 100_000);
         assert!(slice.compacted().held_bytes() < 1000);
+    }
+
+    #[test]
+    fn a_long_value_that_shows_through_every_other_event_is_held_once_and_found_too_long_to_pack() {
+        let edited = |events| {
+            let batch = Batch::from_bodies(vec![""; events]).with_header("k", &"x".repeat(MIB));
+            let mut edit = Edit::new(&batch);
+            for event in 0..events {
+                edit.keep(event);
+                (event % 2 == 0).then(|| edit.set_header("k", "short"));
+            }
+            edit.finish()
+        };
+        assert!(edited(400).held_bytes() < 3 * MIB);
+        assert!(edited(400).check_limits().is_err());
+        assert_eq!(edited(4).check_limits(), Ok(()));
+    }
+
+    #[test]
+    fn an_event_with_the_most_headers_may_gain_one_and_still_be_unpacked() {
+        let names = Vec::from_iter((0..crate::limits::MAX_HEADERS).map(|number| number.to_string()));
+        let mut own = EventHeaders::default();
+        own.push(names.iter().map(|name| (&**name, "")));
+        let mut edit = Edit::new(&Batch::from_bodies(["a"]).with_event_headers(own).with_header("static", ""));
+        edit.slice(0, 0..0);
+        let batch = edit.finish();
+        assert_eq!(batch.check_limits(), Ok(()));
+        assert_eq!(Packed::new(&batch, Codec::None).unpack().unwrap().headers(0).count(), names.len() + 1);
     }
 
     #[test]

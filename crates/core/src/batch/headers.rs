@@ -149,6 +149,11 @@ impl EventHeaders {
         kept
     }
 
+    /// At most, since no length takes more than four bytes.
+    pub(super) fn packed_bytes(&self) -> usize {
+        self.text.len() + 8 * (self.pairs.len() + self.runs.len())
+    }
+
     pub(super) fn held_bytes(&self) -> usize {
         self.text.capacity()
             + self.pairs.capacity() * size_of::<(Span, Span)>()

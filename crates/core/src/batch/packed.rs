@@ -188,6 +188,25 @@ impl Packed {
     }
 }
 
+impl Batch {
+    /// Fails, with the reason, for a batch that has grown so far that it could be packed and not unpacked.
+    pub fn check_limits(&self) -> Result<(), &'static str> {
+        let Inner { shared, own, columns, .. } = &*self.0;
+        // A number or a length takes at most ten bytes.
+        let of_columns = columns.iter().map(|it| it.name.len() + it.packed_text_bytes() + 10 * self.len());
+        let header_bytes = shared.bytes() + own.packed_bytes() + of_columns.sum::<usize>() + 4 * self.len();
+        if shared.iter().len().max(columns.len()) > MAX_HEADERS {
+            Err("would have more than 10,000 headers")
+        } else if self.len() > MAX_BATCH_EVENTS {
+            Err("would be in a batch of more than 4,000,000 events")
+        } else if header_bytes.max(self.body_bytes(0..self.len()) + self.len()) > MAX_SECTION_BYTES {
+            Err("would be in a batch whose bodies or headers take more than 128 MiB")
+        } else {
+            Ok(())
+        }
+    }
+}
+
 fn take_tag(bytes: &mut Bytes) -> Result<Arc<Tag>> {
     let most = &bytes[..bytes.len().min(Tag::MAX_BYTES)];
     let (tag, rest) = postcard::take_from_bytes(most).map_err(|_| malformed("its tag is unreadable"))?;
