@@ -4,7 +4,7 @@ use crate::positions::{Change, Positions};
 use flumen_core::journal::Journal;
 use flumen_core::stats::Stats;
 use flumen_core::{Doing, Env, Error, Result};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::io::ErrorKind;
 use std::path::PathBuf;
 use twox_hash::XxHash3_64;
@@ -12,9 +12,19 @@ use twox_hash::XxHash3_64;
 /// Flume refuses a file with any other key.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Entry {
+    #[serde(serialize_with = "as_long", deserialize_with = "of_either_sign")]
     pub inode: u64,
     pub pos: u64,
     pub file: String,
+}
+
+/// Java's numbers are signed, and some network file systems use all 64 bits.
+fn as_long<S: Serializer>(inode: &u64, to: S) -> Result<S::Ok, S::Error> {
+    inode.cast_signed().serialize(to)
+}
+
+fn of_either_sign<'de, D: Deserializer<'de>>(from: D) -> Result<u64, D::Error> {
+    i128::deserialize(from).map(|inode| inode as u64)
 }
 
 /// Flume writes in place, so a crash cuts the list short. It then uses the entries that are whole. Anything else is an
@@ -89,6 +99,21 @@ impl PositionFile {
                 self.failed = Some(text);
             }
             (Err(_), _) => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_inode_of_64_bits_is_read_with_either_sign_and_written_as_java_does() {
+        let text = |inode| format!(r#"[{{"inode":{inode},"pos":5,"file":"a"}}]"#);
+        for written in ["-2", "18446744073709551614"] {
+            let entries = parse(text(written).as_bytes()).unwrap();
+            assert_eq!(entries[0].inode, u64::MAX - 1);
+            assert_eq!(serde_json::to_string(&entries).unwrap(), text("-2"));
         }
     }
 }

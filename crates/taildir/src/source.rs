@@ -6,12 +6,14 @@ use crate::settings::Taildir;
 use crate::tailer::{Hints, Tailer};
 use async_trait::async_trait;
 use flumen_core::component::{Context, Intake, Source, Stop};
-use flumen_core::env::{Disk, Lock};
+use flumen_core::env::{Disk, Lock, Open};
 use flumen_core::journal::Journal;
 use flumen_core::marks::ReadPast;
 use flumen_core::replay::{DISK_PATIENCE, ROUND_BYTES, ROUND_GAP, ReplaysFiles, Round, count_vanished, deliver};
 use flumen_core::stats::Stats;
 use flumen_core::{Doing, Env, Error, Result};
+use std::io::ErrorKind;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::mpsc::{self, Sender};
@@ -39,6 +41,7 @@ impl Tailing {
         let exported = journal.state().exported;
         let (position_file, imported) = PositionFile::open(&env, &stats, path.clone(), exported).await?;
         if !imported.is_empty() {
+            check_access(&env, &settings, &imported).await?;
             log::info!(target: stats.label(), "taking over the positions in {}", path.display());
             journal.append(Change::Reset);
         }
@@ -53,6 +56,26 @@ impl Tailing {
         let _ = timeout(DISK_PATIENCE, journal.sync()).await;
         Ok(Self { env, stats, journal, tailer, position_file, export_interval, _lock: lock })
     }
+}
+
+/// A position is taken over only at the first look. A file that Flume could read and this user cannot would be sent
+/// again from its start once it can.
+async fn check_access(env: &Env, settings: &Taildir, imported: &[Entry]) -> Result<()> {
+    let (groups, mut paths) = (settings.groups(), Vec::from_iter(imported.iter().map(|it| PathBuf::from(&it.file))));
+    paths.retain(|path| groups.iter().any(|group| group.has_path(path)));
+    let check = move |disk: &dyn Disk| {
+        paths.iter().try_for_each(|path| match disk.open(path, Open::Read) {
+            Err(error) if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+                let fix = "make it readable, or take it out of the position file";
+                Err(Error::retry(format_args!(
+                    "cannot go on where Flume stopped in {}: {error}; {fix}",
+                    path.display()
+                )))
+            }
+            _ => Ok(()),
+        })
+    };
+    env.blocking(check).await
 }
 
 /// Several sources may keep their position files in one folder, so the lock is the file's own.

@@ -58,6 +58,21 @@ async fn an_edit_is_understood_or_refused_and_never_sends_the_logs_again() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_file_that_cannot_be_opened_stops_the_import_and_keeps_its_position() {
+    let mut rig = Rig::new(r"app\.log");
+    rig.logs.write("app.log", 1..=20);
+    write_position(&rig, &position(&rig, 10));
+    // Unlike a permission, a link to itself binds root too.
+    rig.logs.rename("app.log", "away");
+    std::os::unix::fs::symlink("app.log", rig.logs.path("app.log")).unwrap();
+    let error = rig.try_start().await.unwrap_err().to_string();
+    assert!(error.contains("cannot go on where Flume stopped in"), "{error}");
+    rig.logs.rename("away", "app.log");
+    rig.start().await;
+    rig.expect_numbers(11..=20).await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn it_holds_only_what_is_confirmed() {
     let mut rig = Rig::new(r"app\.log");
     rig.logs.write("app.log", 1..=10);
