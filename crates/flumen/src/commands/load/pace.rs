@@ -123,7 +123,7 @@ impl Pace {
         let Some((rate, peak)) = self.rates else { return self.events };
         let seconds = seconds.clamp(0.0, self.seconds);
         let bursts = (seconds / self.period_seconds).floor();
-        let at_peak = bursts * self.peak_seconds + (seconds % self.period_seconds).min(self.peak_seconds);
+        let at_peak = bursts * self.peak_seconds + (seconds - bursts * self.period_seconds).min(self.peak_seconds);
         ((peak * at_peak + rate * (seconds - at_peak)).round() as u64).min(self.events)
     }
 
@@ -186,5 +186,6 @@ mod tests {
         );
         assert_eq!(Pace { period_seconds: f64::MAX, ..pace }.due(21.0), 2190);
         assert_eq!(Pace { events: 1500, ..pace }.due(5.0), 1500);
+        assert_eq!(Pace { peak_seconds: 0.1, period_seconds: 0.2, ..pace }.due(1.0), 505);
     }
 }

@@ -148,6 +148,7 @@ impl Watch {
             let have_passed = self.channels().all(|channel| channel.events == 0 || channel.taken >= channel.mark);
             let all_answer = self.agents.iter().all(|agent| agent.error.is_none());
             match rounds {
+                None if all_answer && is_quiet && self.took_nothing() => return,
                 None if all_answer && self.have_read(events_in_files, is_quiet) => rounds = Some(self.mark()),
                 Some(left) if all_answer && (is_still || (have_passed && left <= 1)) => break,
                 Some(left) if all_answer && have_passed => rounds = Some(self.mark().min(left - 1)),
@@ -156,6 +157,10 @@ impl Watch {
             tokio::time::sleep(PERIOD).await;
         }
         self.drained = Some(true);
+    }
+
+    pub fn took_nothing(&self) -> bool {
+        self.agents.iter().all(|agent| agent.accepted == agent.accepted_before)
     }
 
     /// Whether the sources have come to the end of the log files.
