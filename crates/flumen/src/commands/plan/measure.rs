@@ -80,7 +80,13 @@ impl Measured {
         let mut all = agent.rolling().await?;
         let writer = |sink: &String| {
             let open = self.snapshot.component(Role::Sink, sink)?.open_files.len().max(1) * self.flow.sinks.len();
-            Some(Writer { sink: sink.clone(), rolling: all.remove(sink)?, open_files: open as f64, compression: 1.0 })
+            Some(Writer {
+                sink: sink.clone(),
+                rolling: all.remove(sink)?,
+                open_files: open as f64,
+                sinks: self.flow.sinks.len() as f64,
+                compression: 1.0,
+            })
         };
         Ok(self.flow.sinks.iter().filter_map(writer).collect())
     }

@@ -98,7 +98,7 @@ impl Args {
             return Err(Error::retry(format_args!("give {wanted}")));
         }
         let rolling = Rolling { prefix: "hdfs.".into(), seconds: 30.0, bytes: Some(0.0), events: Some(0.0) };
-        let writer = Writer { sink: "k1".into(), rolling, open_files: 1.0, compression: 1.0 };
+        let writer = Writer { sink: "k1".into(), rolling, open_files: 1.0, sinks: 1.0, compression: 1.0 };
         let (load, channel) = (self.load(event_bytes, &Rates::default())?, self.channel.as_deref().unwrap_or("c1"));
         Ok(Report::new(("a1", channel), load, ChannelType::Memory, &[self.files.amend(writer)?]))
     }
@@ -152,7 +152,7 @@ impl Args {
 }
 
 impl FileArgs {
-    fn amend(&self, Writer { sink, rolling, open_files, .. }: Writer) -> Result<Writer> {
+    fn amend(&self, Writer { sink, rolling, open_files, sinks, .. }: Writer) -> Result<Writer> {
         if self.compression == 0.0 {
             return Err(Error::retry("--compression must be above 0; 1 is none"));
         }
@@ -163,6 +163,6 @@ impl FileArgs {
             ..rolling
         };
         let open_files = self.open_files.map_or(open_files, |it| it.get().into());
-        Ok(Writer { sink, rolling, open_files, compression: self.compression })
+        Ok(Writer { sink, rolling, open_files, sinks, compression: self.compression })
     }
 }

@@ -67,14 +67,22 @@ impl Load {
         // At worst the peak falls within the outage, and what is left of it follows at once.
         let peak_within = peak_seconds.min(outage);
         let of_outage = rate * outage + (peak - rate) * peak_within;
+        let peak_after = peak_seconds - peak_within;
         let agents_needed = self.sink_rate.map(|sink| {
-            let to_catch_up = if outage > 0.0 { of_outage / self.catch_up_seconds } else { 0.0 };
+            let owed = of_outage + (peak - rate) * peak_after.min(self.catch_up_seconds);
+            let to_catch_up = if outage > 0.0 { owed / self.catch_up_seconds } else { 0.0 };
             // Sinks that only match the usual rate would never clear a backlog.
             whole((rate + to_catch_up) / sink).max((rate / sink + 1.0) as u64)
         });
         let agents = self.agents.or(agents_needed).unwrap_or(1);
         let drain = self.sink_rate.map_or(rate, |sink| sink * agents as f64);
-        let backlog = of_outage + (peak - drain).max(0.0) * (peak_seconds - peak_within);
+        let backlog = of_outage + (peak - drain).max(0.0) * peak_after;
+        // From the end of the outage, or else of the peak.
+        let catch_up = match of_outage + (peak - drain) * peak_after {
+            _ if outage == 0.0 => backlog / (drain - rate),
+            left if left < 0.0 => of_outage / (drain - peak),
+            left => peak_after + left / (drain - rate),
+        };
         let capacity = whole(backlog / agents as f64 * (1.0 + self.headroom_percent / 100.0));
         let stored = capacity as f64 * (self.event_bytes + BYTES_BESIDE_EVENT);
         Sizing {
@@ -83,7 +91,7 @@ impl Load {
             agents_for_peak: self.sink_rate.map(|sink| whole(peak / sink)),
             capacity,
             backlog_bytes: whole(capacity as f64 * self.event_bytes),
-            catch_up_seconds: (drain > rate).then(|| backlog / (drain - rate)),
+            catch_up_seconds: (drain > rate).then_some(catch_up),
             channel_type: match present {
                 ChannelType::Memory if outage > 0.0 || stored > MOST_IN_MEMORY => ChannelType::File,
                 present => present,
@@ -105,6 +113,8 @@ pub struct Writer {
     pub rolling: Rolling,
     /// The files over which an agent's events are spread at one time.
     pub open_files: f64,
+    /// Those that share them evenly, this one among them.
+    pub sinks: f64,
     pub compression: f64,
 }
 
@@ -151,7 +161,7 @@ impl Writer {
             bytes: whole(held * stored),
             seconds: held / rate,
             closed_by,
-            per_day: whole(86_400.0 * rate / held * all_files),
+            per_day: whole(86_400.0 * rate / held * all_files / self.sinks),
             are_small,
             better_keys: keys.into_iter().filter_map(key).collect(),
             better_bytes: better_bytes.map(whole),
@@ -197,7 +207,23 @@ mod tests {
             let highest = highest_backlog(&load, sink * agents as f64);
             assert_eq!(capacity, whole(highest / agents as f64), "{load:?}");
             let catch_up = catch_up_seconds.expect("the agents keep up");
-            assert!(load.peak_seconds > load.outage_seconds || catch_up <= load.catch_up_seconds + 1e-6, "{load:?}");
+            assert!(load.outage_seconds == 0.0 || catch_up <= load.catch_up_seconds + 1e-6, "{load:?}");
         }
+    }
+
+    #[test]
+    fn a_peak_that_outlasts_the_outage_slows_the_catching_up() {
+        let load = |agents| Load {
+            rate: 1000.0,
+            peak: 10_000.0,
+            peak_seconds: 3600.0,
+            outage_seconds: 600.0,
+            catch_up_seconds: 600.0,
+            sink_rate: Some(1000.0),
+            agents,
+            ..Load::default()
+        };
+        let sized = [None, Some(11)].map(|agents| load(agents).sizing(ChannelType::File));
+        assert_eq!(sized.map(|it| (it.agents, it.catch_up_seconds)), [(20, Some(600.0)), (11, Some(3300.0))]);
     }
 }
