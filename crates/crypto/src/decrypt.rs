@@ -19,9 +19,13 @@ pub struct Decrypter<'k> {
     keys: &'k Keys,
     ring: Arc<KeyRing>,
     /// By a value's text up to and with its salt.
-    derived: HashMap<Box<[u8]>, Gcm>,
+    derived: Derived,
+    /// That text and its key, of the last value that was a whole line.
+    of_last_line: Option<(Box<[u8]>, Arc<Gcm>)>,
     scratch: Vec<u8>,
 }
+
+type Derived = HashMap<Box<[u8]>, Arc<Gcm>>;
 
 /// What looks like a value.
 struct Found<'a> {
@@ -36,11 +40,20 @@ struct Found<'a> {
 
 impl<'k> Decrypter<'k> {
     pub fn new(keys: &'k Keys) -> Self {
-        Self { keys, ring: keys.current(), derived: HashMap::default(), scratch: Vec::new() }
+        Self { keys, ring: keys.current(), derived: Derived::default(), of_last_line: None, scratch: Vec::new() }
     }
 
     /// Appends the text with each value decrypted. After an error, a part of it may have been appended.
     pub fn decrypt(&mut self, text: &[u8], out: &mut Vec<u8>) -> Result<()> {
+        let line = text.trim_ascii_end();
+        // The bodies of one batch begin alike, and decoding them shows what a search would.
+        if let Some((prefix, gcm)) = &self.of_last_line
+            && let Some(plain) = line.strip_prefix(&**prefix).and_then(|digits| open(gcm, digits, &mut self.scratch))
+        {
+            out.extend_from_slice(plain);
+            out.extend_from_slice(&text[line.len()..]);
+            return Ok(());
+        }
         let mut copied = 0;
         for dot in memchr::memchr_iter(b'.', text) {
             let Some(found) = Found::at(text, dot).filter(|found| found.range.start >= copied) else { continue };
@@ -53,13 +66,20 @@ impl<'k> Decrypter<'k> {
             if self.ring.named(found.name).is_none() && found.digits.len() >= LEAST_DIGITS {
                 self.ring = self.keys.current();
             }
-            let plain = match self.ring.named(found.name) {
-                Some(key) => (found.open(&text[start..end], key, &mut self.derived, &mut self.scratch))
-                    .ok_or_else(|| wrong(format!("was changed, or encrypted with another key named {name}")))?,
+            let key = match self.ring.named(found.name) {
+                Some(key) => key,
                 // A host's name may have this shape.
                 None if found.digits.len() < LEAST_DIGITS => continue,
                 None => return Err(wrong(format!("needs key {name}, which is not in the key file"))),
             };
+            let changed = || wrong(format!("was changed, or encrypted with another key named {name}"));
+            let digits = found.digits.get(SALT_DIGITS..).ok_or_else(changed)?;
+            let prefix = &text[start..end - digits.len()];
+            let gcm = found.gcm(prefix, key, &mut self.derived).ok_or_else(changed)?;
+            let plain = open(&gcm, digits, &mut self.scratch).ok_or_else(changed)?;
+            if found.range == (0..line.len()) {
+                self.of_last_line = Some((prefix.into(), gcm));
+            }
             let is_quoted = text[copied..start].ends_with(b"\"") && text[end..].starts_with(b"\"");
             let quotes = usize::from(found.purpose == UNQUOTED && is_quoted);
             out.extend_from_slice(&text[copied..start - quotes]);
@@ -86,27 +106,29 @@ impl<'a> Found<'a> {
         is_value.then_some(Self { range, algorithm, version, purpose, name, digits })
     }
 
-    fn open<'s>(
-        &self,
-        text: &[u8],
-        key: &Key,
-        derived: &mut HashMap<Box<[u8]>, Gcm>,
-        scratch: &'s mut Vec<u8>,
-    ) -> Option<&'s [u8]> {
-        scratch.clear();
-        BASE64.decode_vec(self.digits, scratch).ok()?;
-        let (salt, rest) = scratch.split_first_chunk_mut()?;
-        let (counter, sealed) = rest.split_first_chunk_mut()?;
-        let prefix = &text[..text.len() - self.digits.len() + SALT_DIGITS];
+    /// `prefix` is the value's text up to and with its salt.
+    fn gcm(&self, prefix: &[u8], key: &Key, derived: &mut Derived) -> Option<Arc<Gcm>> {
         if let Some(gcm) = derived.get(prefix) {
-            return gcm.open(u32::from_be_bytes(*counter), &[], sealed);
+            return Some(gcm.clone());
         }
         if derived.len() == REMEMBERED_KEYS {
             derived.clear();
         }
-        let gcm = derived.entry(prefix.into()).or_insert(Gcm::derive(key, self.algorithm, self.purpose, salt));
-        gcm.open(u32::from_be_bytes(*counter), &[], sealed)
+        let salt = BASE64.decode(&self.digits[..SALT_DIGITS]).ok()?.try_into().ok()?;
+        let gcm = Arc::new(Gcm::derive(key, self.algorithm, self.purpose, &salt));
+        derived.insert(prefix.into(), gcm.clone());
+        Some(gcm)
     }
+}
+
+/// `digits` are those after the salt.
+#[inline]
+fn open<'s>(gcm: &Gcm, digits: &[u8], scratch: &'s mut Vec<u8>) -> Option<&'s [u8]> {
+    // It only grows, so it is not cleared for each value.
+    scratch.resize(scratch.len().max(digits.len()), 0);
+    let len = BASE64.decode_slice(digits, scratch).ok()?;
+    let (counter, sealed) = scratch[..len].split_first_chunk_mut()?;
+    gcm.open(u32::from_be_bytes(*counter), &[], sealed)
 }
 
 fn split_word(text: &[u8]) -> (&[u8], &[u8]) {

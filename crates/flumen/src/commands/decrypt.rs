@@ -36,22 +36,29 @@ fn decrypt(keys: &Keys, keep_going: bool) -> io::Result<bool> {
     // A pipe may well end on the terminal.
     let fills_file = rustix::fs::fstat(io::stdout()).is_ok_and(|it| FileType::from_raw_mode(it.st_mode).is_file());
     let mut progress = Progress::on_terminal_if(fills_file && !io::stdin().is_terminal());
-    let (mut decrypter, mut line, mut plain, mut is_sound) = (Decrypter::new(keys), Vec::new(), Vec::new(), true);
+    let (mut decrypter, mut gathered, mut plain, mut is_sound) = (Decrypter::new(keys), Vec::new(), Vec::new(), true);
+    let mut taken = 0;
     for number in 1u64.. {
-        // Before each wait for input, so that it can follow `tail -f`.
-        if memchr::memrchr(b'\n', input.buffer()).is_none() {
+        input.consume(taken);
+        taken = memchr::memchr(b'\n', input.buffer()).map_or(0, |feed| feed + 1);
+        let line = if taken > 0 {
+            &input.buffer()[..taken]
+        } else {
+            // Before each wait for input, so that it can follow `tail -f`.
             out.write_all(&plain).and_then(|()| out.flush())?;
             plain.clear();
             progress.show(|| format!("decrypted {} lines", words::count((number - 1) as f64)));
-        }
-        line.clear();
-        match input.by_ref().take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', &mut line)? {
-            0 => break,
-            1..=MAX_LINE_BYTES => {}
-            _ => return Err(io::Error::other(format!("line {number} is longer than {} MiB", MAX_LINE_BYTES / MIB))),
-        }
+            gathered.clear();
+            match input.by_ref().take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', &mut gathered)? {
+                0 => break,
+                1..=MAX_LINE_BYTES => &gathered,
+                _ => {
+                    return Err(io::Error::other(format!("line {number} is longer than {} MiB", MAX_LINE_BYTES / MIB)));
+                }
+            }
+        };
         let start = plain.len();
-        if let Err(error) = decrypter.decrypt(&line, &mut plain) {
+        if let Err(error) = decrypter.decrypt(line, &mut plain) {
             plain.truncate(start);
             is_sound = false;
             // Not through the log, which would hold back lines that look alike.
