@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use flumen_core::limits::MIB;
+use std::convert::Infallible;
 use std::time::Duration;
 
 /// Taking the pages back costs a busy agent next to nothing at this pace.
@@ -22,8 +23,8 @@ pub fn tune() {
     }
 }
 
-/// Returns spare pages to the system now and then, wherever in the heap they lie. Never ends.
-pub async fn release_spare_pages() {
+/// Returns spare pages to the system now and then, wherever in the heap they lie.
+pub async fn release_spare_pages() -> Infallible {
     loop {
         tokio::time::sleep(RELEASE_PERIOD).await;
         #[cfg(target_env = "gnu")]

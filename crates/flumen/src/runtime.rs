@@ -1,6 +1,6 @@
 //! The threads on which a command runs, and the signals that end it.
 
-use flumen_core::{Doing, Result};
+use flumen_core::{Doing, Env, Result};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::io;
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -13,7 +13,7 @@ const MOST_BLOCKING_THREADS: usize = 64;
 /// `work` itself stays on the calling thread.
 pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     raise_descriptor_limit();
-    let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
+    let workers = Env::real().machine.cores().div_ceil(2);
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(workers.min(MOST_WORKERS))
         .max_blocking_threads(MOST_BLOCKING_THREADS)
@@ -21,7 +21,6 @@ pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
         .enable_all()
         .build()
         .doing(|| "cannot start threads")?;
-    runtime.spawn(crate::allocator::release_spare_pages());
     let result = runtime.block_on(work);
     // A thread that is stuck on a dead disk must not keep the process alive.
     runtime.shutdown_background();

@@ -75,6 +75,7 @@ async fn run_until_signal(args: &Args, configured: Configured, origin: Origin) -
             "the agent has not stopped within {} s, and ends as in a crash", limit.as_secs()
         ))),
         never = systemd::feed_watchdog() => match never {},
+        never = crate::allocator::release_spare_pages() => match never {},
     }
 }
 
