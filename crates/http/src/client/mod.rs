@@ -13,6 +13,7 @@ use flumen_core::retry::within;
 use flumen_core::stats::{CONNECTION_CLOSED, CONNECTION_CREATED, CONNECTION_FAILED, Peer};
 use flumen_tls::ClientTls;
 use http_body_util::{BodyExt, Full, Limited};
+use hyper::body::Body;
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper::header::{HOST, HeaderValue, USER_AGENT};
 use hyper::{Request, Response};
@@ -34,6 +35,7 @@ pub struct Connection {
 }
 
 struct Link {
+    host: HeaderValue,
     requests: SendRequest<Full<Bytes>>,
     connection: Task<hyper::Result<()>>,
 }
@@ -54,7 +56,8 @@ impl Connection {
             let stream = self.tls.connect(context, &address.host, stream).await?;
             let handshake = http1::Builder::new().title_case_headers(true).handshake(TokioIo::new(stream));
             let (requests, connection) = handshake.await.map_err(io_error)?;
-            io::Result::Ok(Link { requests, connection: spawn(connection) })
+            let host = self.origin.authority().try_into().map_err(io::Error::other)?;
+            io::Result::Ok(Link { host, requests, connection: spawn(connection) })
         };
         let link = within(self.connect_timeout, connecting).await;
         context.stats.add(if link.is_ok() { CONNECTION_CREATED } else { CONNECTION_FAILED }, 1);
@@ -109,11 +112,11 @@ impl Connection {
     ) -> io::Result<Response<Option<Bytes>>> {
         let _wait = self.context.stats.waiting(Peer::Server, step, &self.address);
         let time_to_send = TIME_PER_KIB * (request.body().len() / KIB) as u32;
+        let Link { host, requests, connection } = self.link.as_mut().expect("it is connected");
         let mut request = request.clone().map(Full::new);
         let headers = request.headers_mut();
-        headers.insert(HOST, self.origin.authority().try_into().map_err(io::Error::other)?);
+        headers.insert(HOST, host.clone());
         headers.insert(USER_AGENT, HeaderValue::from_static(concat!("flumen/", env!("CARGO_PKG_VERSION"))));
-        let Link { requests, connection } = self.link.as_mut().expect("it is connected");
         let sending = async {
             match async { requests.ready().await.and(requests.send_request(request).await) }.await {
                 // The connection's own end has the cause.
@@ -125,6 +128,9 @@ impl Connection {
         };
         let response = within(patience + time_to_send, sending).await;
         let (head, rest) = response.inspect_err(|_| self.disconnect())?.into_parts();
+        if rest.is_end_stream() {
+            return Ok(Response::from_parts(head, Some(Bytes::new())));
+        }
         let body = timeout(patience, Limited::new(rest, most_bytes).collect()).await.ok().and_then(Result::ok);
         if body.is_none() {
             self.disconnect();

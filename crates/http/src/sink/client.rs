@@ -79,7 +79,7 @@ impl Client {
     /// Follows redirections within the endpoint's server, with the body.
     pub async fn post(&mut self, body: &[u8]) -> Result<Reply> {
         let HttpSink { endpoint, content_type, accept, request_timeout, .. } = &self.settings;
-        let (body, Url { origin, mut target }) = (Bytes::copy_from_slice(body), endpoint.url.clone());
+        let (body, mut target) = (Bytes::copy_from_slice(body), endpoint.url.target.clone());
         for _ in 0..=MAX_HTTP_REDIRECTS {
             let request = Request::post(target).header(CONTENT_TYPE, &content_type.0).header(ACCEPT, &accept.0);
             let request = request.body(body.clone()).map_err(Error::retry)?;
@@ -89,7 +89,7 @@ impl Client {
             let location = reply.location.as_deref().filter(|_| matches!(reply.status.as_u16(), 301 | 302 | 307 | 308));
             let next = location.and_then(|location| match location.starts_with('/') && !location.starts_with("//") {
                 true => location.parse().ok(),
-                false => Url::parse(location).filter(|url| url.origin == origin).map(|url| url.target),
+                false => Url::parse(location).filter(|url| url.origin == endpoint.url.origin).map(|url| url.target),
             });
             let Some(next) = next else { return Ok(reply) };
             target = next;
