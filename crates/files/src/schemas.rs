@@ -55,16 +55,17 @@ impl Schemas {
         self.remembered.retain(|(.., at)| at.elapsed() < FRESH);
         let mut groups = BTreeMap::<_, Selection>::new();
         let mut rejected = BTreeMap::<_, Selection>::new();
-        for batch in &batches {
+        let batches = Arc::<[Batch]>::from(batches);
+        for (at, batch) in batches.iter().enumerate() {
             for (origin, events) in origins(batch) {
                 let selection = match self.find(origin).await? {
-                    Ok(schema) => groups.entry(schema).or_default(),
-                    Err(reason) => rejected.entry(reason).or_default(),
+                    Ok(schema) => groups.entry(schema).or_insert_with(|| Selection::of(&batches)),
+                    Err(reason) => rejected.entry(reason).or_insert_with(|| Selection::of(&batches)),
                 };
-                selection.add(batch, events);
+                selection.add(at, events);
             }
         }
-        let (groups, misfits) = self.context.env.blocking(|_| drop_misfits(groups)).await;
+        let (groups, misfits) = self.context.env.blocking(move |_| drop_misfits(&batches, groups)).await;
         for (reason, events) in rejected.into_iter().chain([("the body does not fit its Avro schema".into(), misfits)])
         {
             events.into_batches().for_each(|batch| aside.reject(batch, &reason));
@@ -140,13 +141,13 @@ fn origins(batch: &Batch) -> Vec<(Origin<&str>, Range<usize>)> {
     stretches
 }
 
-fn drop_misfits(groups: BTreeMap<Schema, Selection>) -> (Vec<(Schema, Vec<Batch>)>, Selection) {
-    let mut misfits = Selection::default();
+fn drop_misfits(batches: &Arc<[Batch]>, groups: BTreeMap<Schema, Selection>) -> (Vec<(Schema, Vec<Batch>)>, Selection) {
+    let mut misfits = Selection::of(batches);
     let sift = |(schema, events): (Schema, Selection)| {
-        let mut fitting = Selection::default();
+        let mut fitting = Selection::of(batches);
         for (batch, run) in events.runs() {
             for event in run {
-                let selection = if schema.fits(batch.body(event)) { &mut fitting } else { &mut misfits };
+                let selection = if schema.fits(batches[batch].body(event)) { &mut fitting } else { &mut misfits };
                 selection.add(batch, event..event + 1);
             }
         }

@@ -10,6 +10,7 @@ use std::ops::Range;
 
 /// Below this, copying costs less than another piece in a vectored write.
 const SHORTEST_SLICE: usize = 4 * KIB;
+const MOST_ROOM: usize = 64 * KIB;
 
 pub struct Encoder {
     format: Format,
@@ -20,6 +21,8 @@ pub struct Encoder {
     /// The block that is being filled.
     records: Vec<u8>,
     count: usize,
+    /// What the next block begins with, so that it is not copied again and again as it grows.
+    room: usize,
     ended: VecDeque<Block>,
 }
 
@@ -44,8 +47,8 @@ impl Encoder {
                 (values.header(codec, &marker), sequence_file::COMPRESSED_BLOCK_BYTES)
             }
         };
-        let (records, count, ended) = Default::default();
-        Self { format, marker, block_bytes, header: Some(header), records, count, ended }
+        let (records, count, room, ended) = Default::default();
+        Self { format, marker, block_bytes, header: Some(header), records, count, room, ended }
     }
 
     /// `now_ms` is the key in a SequenceFile of an event without a timestamp.
@@ -55,6 +58,9 @@ impl Encoder {
         if is_plain_lines && batch.body_bytes(events.clone()) >= SHORTEST_SLICE {
             self.end_block();
             return self.push_block(batch.lines(events.clone()), events.len());
+        }
+        if self.count == 0 {
+            self.records.reserve(self.room);
         }
         for event in events {
             if self.count > 0 && self.records.len() + batch.body(event).len() >= self.block_bytes {
@@ -81,6 +87,8 @@ impl Encoder {
     pub fn end_block(&mut self) {
         if self.count > 0 {
             let (records, count) = (std::mem::take(&mut self.records), std::mem::take(&mut self.count));
+            // A block that is to be compressed may wait for long, and its room counts as held meanwhile.
+            self.room = if self.format.compresses() { 0 } else { MOST_ROOM.min(records.len() + records.len() / 2) };
             self.push_block(records.into(), count);
         }
     }

@@ -33,6 +33,7 @@ pub enum Stopped {
 impl Bucket {
     /// Takes the events out of the share as it writes them, with one write to each file.
     pub async fn write(&mut self, share: &mut Share, files: &Files, rolling: &Rolling) -> Result<(), Stopped> {
+        share.events.fetch_ahead();
         while !share.events.is_empty() {
             let file = match &mut self.file {
                 Some(file) => file,

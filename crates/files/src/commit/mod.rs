@@ -133,10 +133,10 @@ impl FileSink {
 
     async fn route(&mut self, batches: Vec<Batch>, aside: &mut SetAside) -> Result<Vec<Share>> {
         let now_ms = self.files.env.now_ms();
-        let Some(schemas) = &mut self.schemas else { return Ok(self.router.route(&batches, now_ms, aside)) };
+        let Some(schemas) = &mut self.schemas else { return Ok(self.router.route(batches, now_ms, aside)) };
         let mut shares = Vec::new();
         for (schema, batches) in schemas.sort(batches, aside).await? {
-            let routed = self.router.route(&batches, now_ms, aside);
+            let routed = self.router.route(batches, now_ms, aside);
             shares.extend(routed.into_iter().map(|share| Share { schema: Some(schema.clone()), ..share }));
         }
         Ok(shares)

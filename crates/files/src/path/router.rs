@@ -9,6 +9,7 @@ use flumen_formats::avro::Schema;
 use foldhash::HashMap;
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
+use std::sync::Arc;
 
 pub struct Router {
     pub template: Template,
@@ -23,7 +24,7 @@ pub struct Router {
 }
 
 /// The events of one write that belong in one bucket, in order.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Share {
     /// The path of the bucket's files, up to their counter.
     pub stem: String,
@@ -48,11 +49,12 @@ const BAD_TIMESTAMP: &str = "the timestamp header is not a time in milliseconds"
 
 impl Router {
     /// Events that can have no path are rejected.
-    pub fn route(&self, batches: &[Batch], now_ms: i64, aside: &mut SetAside) -> Vec<Share> {
-        let mut sorting = Sorting::new(self, now_ms);
+    pub fn route(&self, batches: Vec<Batch>, now_ms: i64, aside: &mut SetAside) -> Vec<Share> {
+        let batches = Arc::from(batches);
+        let mut sorting = Sorting::new(self, &batches, now_ms);
         let reads_time = self.uses_event_time && sorting.finest.is_some();
         let mut rejected = BTreeMap::<_, Selection>::new();
-        for batch in batches.iter().filter(|batch| !batch.is_empty()) {
+        for (at, batch) in batches.iter().enumerate().filter(|(_, batch)| !batch.is_empty()) {
             let times = batch.numbers(TIMESTAMP).filter(|_| reads_time);
             let mut texts = sorting.headers.clone();
             texts.extend((reads_time && times.is_none()).then_some(TIMESTAMP));
@@ -61,8 +63,10 @@ impl Router {
                     let (route, end) = sorting.share_of(batch, run.clone(), times);
                     let events = std::mem::replace(&mut run.start, end)..end;
                     match route {
-                        Ok(share) => sorting.shares[share].events.add(batch, events),
-                        Err(reason) => rejected.entry(reason).or_default().add(batch, events),
+                        Ok(share) => sorting.shares[share].events.add(at, events),
+                        Err(reason) => {
+                            rejected.entry(reason).or_insert_with(|| Selection::of(&batches)).add(at, events)
+                        }
                     }
                 }
             };
@@ -118,6 +122,7 @@ type Time = (i64, Option<Range<i64>>);
 /// One call of [`Router::route`]. It expands the template once for each distinct set of inputs.
 struct Sorting<'a> {
     router: &'a Router,
+    batches: &'a Arc<[Batch]>,
     headers: Vec<&'a str>,
     finest: Option<Unit>,
     now_ms: i64,
@@ -130,9 +135,10 @@ struct Sorting<'a> {
 }
 
 impl<'a> Sorting<'a> {
-    fn new(router: &'a Router, now_ms: i64) -> Self {
+    fn new(router: &'a Router, batches: &'a Arc<[Batch]>, now_ms: i64) -> Self {
         Self {
             router,
+            batches,
             headers: router.template.headers().collect(),
             finest: router.template.finest_unit(router.calendar.rounding),
             now_ms,
@@ -204,7 +210,8 @@ impl<'a> Sorting<'a> {
 
     fn share_for(&mut self, stem: String, period: Option<Range<i64>>, time_folder: Option<TimeFolder>) -> usize {
         *self.by_stem.entry(stem).or_insert_with_key(|stem| {
-            self.shares.push(Share { stem: stem.clone(), period, time_folder, ..Share::default() });
+            let events = Selection::of(self.batches);
+            self.shares.push(Share { stem: stem.clone(), period, time_folder, schema: None, events });
             self.shares.len() - 1
         })
     }

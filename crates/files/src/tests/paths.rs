@@ -82,7 +82,7 @@ fn caching_by_period_agrees_with_expanding_each_event() {
         let batch = with_header("timestamp", &times.iter().map(|ms| (&**ms, &**ms)).collect::<Vec<_>>());
 
         let mut routed = 0;
-        for share in router.route(&[batch], 0, &mut SetAside::default()) {
+        for share in router.route(vec![batch], 0, &mut SetAside::default()) {
             for batch in share.events.into_batches() {
                 for ms in batch.bodies().map(|body| str::from_utf8(body).unwrap().parse().unwrap()) {
                     assert_eq!(router.stem(ms, |_| None).unwrap(), share.stem, "{ms} {path} {keys}");
@@ -142,7 +142,7 @@ fn interleaved_folders_cost_no_allocation_for_each_event_and_times_as_numbers_ro
 
     let [from_numbers, from_text] = batches.map(|batch| {
         let (mut shares, mut aside) = (Vec::new(), SetAside::default());
-        let counted = allocation_counter::measure(|| shares = router.route(&[batch], 0, &mut aside));
+        let counted = allocation_counter::measure(|| shares = router.route(vec![batch], 0, &mut aside));
         assert!(counted.count_total < 500, "{counted:?}");
         assert_eq!((shares.len(), aside.batches[0].0.lines(0..aside.batches[0].0.len())), (6, "100\n".into()));
         Vec::from_iter(shares.iter().map(|it| (it.stem.clone(), Vec::from_iter(it.events.runs().map(|run| run.1)))))

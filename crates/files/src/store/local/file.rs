@@ -17,6 +17,9 @@ use tokio::sync::{OwnedRwLockReadGuard, mpsc};
 /// A write costs two changes of thread, so a small one waits this long for others to join it, up to this size.
 const GATHERING: Duration = Duration::from_millis(10);
 const GATHERED_BYTES: usize = 512 << 10;
+/// Spread over many files, the events of that time would make tiny writes.
+const GATHERING_PER_FILE: Duration = Duration::from_micros(100);
+const LONGEST_GATHERING: Duration = Duration::from_millis(100);
 /// The end of a file, for those who follow it. Older pages would only push the applications' own out of the cache.
 const CACHED_BYTES: u64 = 16 << 20;
 
@@ -145,6 +148,10 @@ impl SmallWrites {
         let task = spawn(async move {
             while let Some(first) = added.recv().await {
                 tokio::time::sleep(GATHERING).await;
+                let longer = LONGEST_GATHERING.min(GATHERING_PER_FILE * added.len() as u32);
+                if longer > GATHERING {
+                    tokio::time::sleep(longer - GATHERING).await;
+                }
                 let all = [first].into_iter().chain(std::iter::from_fn(|| added.try_recv().ok()));
                 let handles = Vec::from_iter(all.filter_map(|handle| handle.upgrade()));
                 if let Some(store) = handles.first().map(|handle| handle.store.clone()) {
