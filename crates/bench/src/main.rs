@@ -71,3 +71,15 @@ fn settle() {
     let dir = std::fs::File::open(std::env::temp_dir()).expect("open the temporary folder");
     rustix::fs::syncfs(dir).expect("sync the temporary folder's disk");
 }
+
+/// A virtual machine may hand its free memory back to its host, and then pays several times over for the first use of a page.
+fn warm_memory(bytes: usize) {
+    std::hint::black_box(vec![1u8; bytes]);
+}
+
+/// A program that was just written lies in the page cache in pieces of up to 2 MiB, and Linux may map each whole.
+fn uncache(program: &std::path::Path) {
+    let file = std::fs::File::open(program).expect("open the program");
+    file.sync_data().expect("sync the program");
+    rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed).expect("drop the program from the page cache");
+}

@@ -35,6 +35,8 @@ pub struct Figures {
     pub delay_ms: Option<f64>,
     /// Of an idle agent's memory, what is not pages of its program and libraries.
     pub own_memory: Option<u64>,
+    /// The CPU of a watched agent that is barely awake, against that of the same agent flat out.
+    pub watching_percent: Option<f64>,
     pub stored_per_event: f64,
     pub check: String,
 }

@@ -124,7 +124,7 @@ fn choose(args: &Args) -> Result<Vec<(&'static str, Vec<Row>)>, String> {
     }
     let named = all().filter(|&it| args.names.is_empty() || args.names.iter().any(|name| names(name, it)));
     let chosen =
-        Vec::from_iter(named.flat_map(|(_, row)| row.like.iter().map(|it| it.0.into()).chain([row.name.clone()])));
+        Vec::from_iter(named.flat_map(|(_, row)| row.tenth.iter().map(|&it| it.into()).chain([row.name.clone()])));
     for (_, rows) in &mut groups {
         rows.retain(|row| chosen.contains(&row.name));
         for row in rows.iter_mut().filter(|row| args.input.is_some() && takes_any_text(row)) {
@@ -159,8 +159,9 @@ fn entry(site: &Site, row: &Row, system: System, limits: &mut Vec<((Limit, Text)
         limits.push(((limit, row.text), entry.clone()));
         return entry;
     }
-    if let Some(lighter) = row.lighter.as_ref().filter(|_| system.is_flume()) {
-        return Entry { name: "Flume without it".into(), ..entry(site, lighter, system, limits) };
+    if let Some(stand_in) = row.stand_in.as_ref().filter(|_| system.is_flume()) {
+        let name = if stand_in.keys.contains("i1.type") { "Flume with Java" } else { "Flume without it" };
+        return Entry { name: name.into(), ..entry(site, stand_in, system, limits) };
     }
     let syncs = match row.peers.filter(|_| PEERS.contains(&system)) {
         Some(flow) => peers::binary(system, site.args).and(peers::flow(system, flow)).map(|(syncs, _)| syncs),
@@ -195,7 +196,7 @@ mod tests {
         let mut names = Vec::from_iter(groups.iter().map(|(group, _)| *group));
         for row in groups.iter().flat_map(|(_, rows)| rows) {
             assert!(!names.contains(&row.name.as_str()), "{}", row.name);
-            assert!(row.like.iter().all(|(other, _)| names.contains(other)), "{}", row.name);
+            assert!(row.tenth.iter().all(|other| names.contains(other)), "{}", row.name);
             assert!(row.peers.is_none_or(|flow| peers::flow(System::Rsyslog, flow).is_some()), "{}", row.name);
             names.push(&row.name);
         }

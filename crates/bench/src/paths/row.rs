@@ -31,14 +31,14 @@ pub struct Row {
     /// The most megabytes of input.
     pub most: u64,
     pub flumes: &'static [System],
-    /// What Flume runs in its place, since it lacks the part: the same job without it.
-    pub lighter: Option<Box<Row>>,
+    /// What Flume runs in its place, since it lacks the part: the same job without it, or with an interceptor in Java.
+    pub stand_in: Option<Box<Row>>,
     /// The name of this flow in the configurations of the other agents.
     pub peers: Option<&'static str>,
     pub limit: Option<Limit>,
     pub target: Target,
-    /// Further targets: at most so many times the CPU per event of an earlier row.
-    pub like: Vec<(&'static str, f64)>,
+    /// Earlier rows with a tenth of the files, senders, buckets or backlog, whose CPU per event is a further target.
+    pub tenth: Vec<&'static str>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, ValueEnum)]
@@ -142,11 +142,11 @@ pub fn row(name: &str) -> Row {
         timed: Timed::FlatOut,
         most: 1100,
         flumes: &[System::Flume],
-        lighter: None,
+        stand_in: None,
         peers: None,
         limit: Some(Limit::SyncedCopy),
         target: Target::Usual,
-        like: Vec::new(),
+        tenth: Vec::new(),
     }
 }
 
@@ -205,8 +205,8 @@ impl Row {
         self.flumes(&[])
     }
 
-    pub fn or_for_flume(self, lighter: Row) -> Row {
-        Row { lighter: Some(lighter.text(self.text).into()), ..self }
+    pub fn or_for_flume(self, stand_in: Row) -> Row {
+        Row { stand_in: Some(stand_in.text(self.text).into()), ..self }
     }
 
     pub fn peers(self, flow: &'static str) -> Row {
@@ -222,13 +222,9 @@ impl Row {
         Row { target, limit: self.limit.filter(|_| has_limit), ..self }
     }
 
-    pub fn like(mut self, row: &'static str, cpu: f64) -> Row {
-        self.like.push((row, cpu));
+    pub fn tenfold(mut self, of: &'static str) -> Row {
+        self.tenth.push(of);
         self
-    }
-
-    pub fn tenfold(self, of: &'static str) -> Row {
-        self.like(of, 1.2)
     }
 
     pub fn systems(&self) -> impl Iterator<Item = System> {

@@ -165,10 +165,10 @@ fn built_ins() -> Vec<Row> {
             .keys("i2.type = lookup; i2.file = @clients; i2.header = client; i2.keyColumn = client")
             .keys("i2.headers.city = city"),
         intercepted("rate_limit", "i1.eventsPerSecond = 1000000000"),
-        encrypting("encrypt"),
     ];
     let unpacking = unpacking.map(|it| it.or_for_flume(row("").source(Source::Avro(Events::Bare))));
-    unpacking.into_iter().chain(others.map(|it| it.or_for_flume(row("")))).collect()
+    let encrypt = encrypting("encrypt").or_for_flume(encrypting("").keys("i1.type = EncryptInterceptor$Builder"));
+    unpacking.into_iter().chain(others.map(|it| it.or_for_flume(row("")))).chain([encrypt]).collect()
 }
 
 fn encrypting(name: &str) -> Row {
@@ -281,7 +281,7 @@ fn quiet() -> Vec<Row> {
         row("idle").streams(10).timed(Timed::Idle).peers("idle").target(Target::Idle),
         delay("trickle", 100).flumes(&[System::FlumeAsWritten]),
         delay("steady", 50_000),
-        row("watched").timed(Timed::Watched).no_flume().target(Target::None).like("memory", 1.02),
+        row("watched").timed(Timed::Watched).no_flume().target(Target::Watching),
     ]
 }
 

@@ -32,7 +32,8 @@ pub fn run(site: &Site, row: &Row, system: System) -> Figures {
     let mut trial = Trial { rig: Rig::new(site, row, system), owed: Owed::default() };
     let mut figures = match row.timed {
         Timed::FlatOut if matches!(row.source, Source::Stress | Source::Seq) => trial.self_fed(),
-        Timed::FlatOut | Timed::Watched | Timed::Decrypt => trial.flat_out(),
+        Timed::FlatOut | Timed::Decrypt => trial.flat_out(),
+        Timed::Watched => trial.watched(),
         Timed::Idle => trial.idle(),
         Timed::Delay(lines_per_second) => trial.delay(lines_per_second),
         Timed::Backlog | Timed::Verify => trial.backlog(),
@@ -77,12 +78,33 @@ fn most_bytes(rig: &Rig) -> u64 {
 impl Trial<'_> {
     fn flat_out(&mut self) -> Figures {
         self.rig.start("");
+        self.rounds()
+    }
+
+    /// The cost of watching is far below the noise of a round, so it is timed by itself, with a line each second.
+    fn watched(&mut self) -> Figures {
+        self.rig.start("");
+        let _watchers = Watchers::start(&self.rig.agents[0]);
+        let (figures, Rig { site, row, .. }) = (self.rounds(), &self.rig);
+        let piece = site.piece(row.text, (site.args.seconds * 4.0).ceil() as u64);
+        piece.owe(None, &mut self.owed);
+        let (pids, file) = (self.rig.pids(), &feed::tailed_files(&self.rig)[0]);
+        let before = cost::cpu(&pids);
+        for line in piece.runs(1) {
+            feed::append((file, line));
+            sleep(Duration::from_secs(1));
+        }
+        let percent_of_core = 100.0 * (cost::cpu(&pids) - before) / piece.lines as f64;
+        self.wait_for_output();
+        Figures { watching_percent: Some(100.0 * percent_of_core / figures.percent_of_core()), ..figures }
+    }
+
+    fn rounds(&mut self) -> Figures {
         let Rig { site, row, system, .. } = self.rig;
-        let _watchers = (row.timed == Timed::Watched).then(|| Watchers::start(&self.rig.agents[0]));
         let (seconds, most) = (site.args.seconds, most_lines(&self.rig));
         // Each file, connection and bucket has a cost of its own, which must not be all that is timed.
         let is_spread = row.streams > 1 || row.output == Output::Buckets;
-        let least = if is_spread { most / if system.is_flume() { 8 } else { 1 } } else { 0 };
+        let least = if is_spread { most / if system.is_flume() { 8 } else { 4 } } else { 0 };
         // In seconds. flumen needs only a round to open its files, and each JVM compiles for a while.
         let mut warm_up = match system {
             System::Flumen => f64::MIN_POSITIVE,
@@ -92,7 +114,9 @@ impl Trial<'_> {
         let mut lines = first_lines(row, system);
         loop {
             let Round { figures, awake } = self.round(&site.piece(row.text, lines));
-            if lines >= most || awake >= seconds / 2.0 && warm_up <= 0.0 {
+            // Rows that are compared with each other must end with the same input.
+            let may_end_early = warm_up <= 0.0 && !(is_spread && system == System::Flumen);
+            if lines >= most || awake >= seconds / 2.0 && may_end_early {
                 return figures;
             }
             warm_up -= awake;
@@ -110,6 +134,7 @@ impl Trial<'_> {
         rig.while_frozen(|| {
             feed::stage(rig, piece);
             crate::settle();
+            crate::warm_memory(2 * piece.text.len());
             recording = rig.perf().filter(|_| rig.row.source != Source::AvroClient).map(|perf| perf.attach(&pids));
             cpu = cost::cpu(&pids);
         });
@@ -140,6 +165,7 @@ impl Trial<'_> {
         let piece = site.piece(row.text, 10 * row.streams as u64);
         piece.owe(None, &mut self.owed);
         feed::stage(&self.rig, &piece);
+        crate::uncache(site.flumen);
         self.rig.start("");
         self.wait_for_output();
         // Positions and checkpoints are written a little later.

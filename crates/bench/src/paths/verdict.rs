@@ -18,6 +18,7 @@ pub enum Target {
     MainJob,
     Idle,
     Delay,
+    Watching,
 }
 
 /// Ten milliseconds in half a minute, which is the least that `top` can show.
@@ -63,12 +64,15 @@ pub fn judge(row: &Row, result: &RowResult, earlier: &[RowResult]) -> Vec<Findin
             Some(at_most(ours.percent_of_core(), "% of a core", NO_CPU_PERCENT)),
         ],
         Target::Delay => vec![ours.delay_ms.map(|delay| at_most(delay, " ms for 99% of lines", 200.0))],
+        Target::Watching => {
+            vec![ours.watching_percent.map(|it| at_most(it, "% of the CPU that it uses flat out", 2.0))]
+        }
     };
-    let like = row.like.iter().map(|&(name, most)| {
+    let tenfold = row.tenth.iter().map(|&name| {
         let other = earlier.iter().find(|other| other.name == name)?.of(System::Flumen)?;
-        Some(at_most(cpu / other.cpu_per_gigabyte(), &format!("× the CPU per event of {name}"), most))
+        Some(at_most(cpu / other.cpu_per_gigabyte(), &format!("× the CPU per event of {name}"), 1.2))
     });
-    findings.into_iter().chain(like).flatten().collect()
+    findings.into_iter().chain(tenfold).flatten().collect()
 }
 
 fn at_least(value: f64, what: &str, target: f64) -> Finding {
