@@ -235,6 +235,10 @@ impl Stage {
     ) -> Option<T> {
         let mut rejects = Rejects::new(self.on_error);
         let result = catch_unwind(AssertUnwindSafe(|| call(&mut rejects))).unwrap_or(Err("internal error"));
+        if result.is_err() {
+            // Those are part of the input.
+            rejected.retain(|earlier| !Arc::ptr_eq(&earlier.passed, &self.passed));
+        }
         let mut add = |on_error, reason, events| {
             let (interceptor, passed) = (self.name.clone(), self.passed.clone());
             rejected.push(Rejected { interceptor, passed, on_error, reason, events });

@@ -330,15 +330,17 @@ async fn a_panic_dead_letters_its_batch_and_the_next_one_flows() {
 #[tokio::test]
 async fn a_batch_that_an_interceptor_makes_too_large_to_store_is_dead_lettered_as_it_was() {
     let rig = Rig::new(&[0], &[]);
-    let crowd = custom("crowd", Traits::PLAIN, |batch, _| {
+    let crowd = custom("crowd", Traits::PLAIN, |batch, rejects| {
+        let batch = batch.retain(|event, body| body != b"bad" || rejects.add(event, "is bad"));
         let headers = (0..=flumen_core::limits::MAX_HEADERS).map(|number| (number.to_string(), ""));
         if batch.body(0) == b"a" { batch.with_shared_headers(headers.collect()) } else { batch }.into()
     });
     let life = rig.start(&[crowd], Selector::Replicating).await;
-    life.send(0, &["a"]).await;
+    life.send(0, &["a", "bad"]).await;
     life.send(1, &["b"]).await;
     rig.targets[0].wait_for(&["b"]).await;
-    assert_eq!(rig.letters(), ["interceptor crowd: would have more than 10,000 headers: a"]);
+    let letter = |body| format!("interceptor crowd: would have more than 10,000 headers: {body}");
+    assert_eq!(rig.letters(), ["a", "bad"].map(letter));
 }
 
 #[tokio::test]

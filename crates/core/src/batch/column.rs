@@ -17,7 +17,7 @@ pub(super) enum Values {
     Numbers(Vec<i64>, OnceLock<Texts>),
 }
 
-/// A value for some or all events. Neighbours with equal values have equal spans.
+/// A value for some or all events. Neighbours that were given equal values have equal spans.
 #[derive(Debug)]
 pub(super) struct Texts {
     text: Arc<String>,
@@ -78,10 +78,14 @@ impl Column {
         self
     }
 
-    /// The text that it packs to, where a value is written again unless the event before has it too.
-    pub fn packed_text_bytes(&self) -> usize {
-        let Values::Text(Texts { spans, .. }) = &self.values else { return 0 };
-        spans.chunk_by(Span::eq).map(|run| run[0].range().len()).sum()
+    /// At most. A value is written again, with its length, unless the event before has it too.
+    pub fn packed_bytes(&self) -> usize {
+        let of_run = |run: &[Span]| run.len() + 1 + run[0].range().len() * 129 / 128;
+        let of_values = match &self.values {
+            Values::Text(texts) => texts.spans.chunk_by(Span::eq).map(of_run).sum(),
+            Values::Numbers(numbers, _) => 10 * numbers.len(),
+        };
+        self.name.len() + 5 + of_values
     }
 
     /// The same before and after numbers are written out.

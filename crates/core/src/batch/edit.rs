@@ -335,6 +335,15 @@ mod tests {
     }
 
     #[test]
+    fn headers_that_few_of_a_million_events_have_are_within_the_limits() {
+        let mut edit = Edit::new(&Batch::from_lines(vec![b'\n'; 1_000_000]));
+        edit.keep(0);
+        (0..17).for_each(|name| edit.set_header(&name.to_string(), "value"));
+        (1..1_000_000).for_each(|event| edit.keep(event));
+        assert_eq!(edit.finish().check_limits(), Ok(()));
+    }
+
+    #[test]
     fn an_event_with_the_most_headers_may_gain_one_and_still_be_unpacked() {
         let names = Vec::from_iter((0..crate::limits::MAX_HEADERS).map(|number| number.to_string()));
         let mut own = EventHeaders::default();

@@ -149,9 +149,9 @@ impl EventHeaders {
         kept
     }
 
-    /// At most, since no length takes more than four bytes.
+    /// At most. A length takes a byte, and less than one more for each 128 that it counts.
     pub(super) fn packed_bytes(&self) -> usize {
-        self.text.len() + 8 * (self.pairs.len() + self.runs.len())
+        self.text.len() * 129 / 128 + 2 * self.pairs.len() + 6 * self.runs.len()
     }
 
     pub(super) fn held_bytes(&self) -> usize {

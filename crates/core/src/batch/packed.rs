@@ -192,9 +192,8 @@ impl Batch {
     /// Fails, with the reason, for a batch that has grown so far that it could be packed and not unpacked.
     pub fn check_limits(&self) -> Result<(), &'static str> {
         let Inner { shared, own, columns, .. } = &*self.0;
-        // A number or a length takes at most ten bytes.
-        let of_columns = columns.iter().map(|it| it.name.len() + it.packed_text_bytes() + 10 * self.len());
-        let header_bytes = shared.bytes() + own.packed_bytes() + of_columns.sum::<usize>() + 4 * self.len();
+        let (of_columns, of_lengths) = (columns.iter().map(|it| it.packed_bytes()).sum::<usize>(), 4 * self.len());
+        let header_bytes = shared.bytes() + own.packed_bytes() + of_columns + of_lengths;
         if shared.iter().len().max(columns.len()) > MAX_HEADERS {
             Err("would have more than 10,000 headers")
         } else if self.len() > MAX_BATCH_EVENTS {

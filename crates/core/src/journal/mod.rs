@@ -21,7 +21,7 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-/// How long a change that nobody waits for may stay unsynced. It is written at once, so kill -9 spares it.
+/// How long a change that nobody waits for may stay unsynced. It is written within moments, so kill -9 spares it.
 const LAZY_SYNC: Duration = Duration::from_secs(1);
 /// After such a write, further changes gather for this long. A write for each small call would cost more than the call.
 const GATHERING: Duration = Duration::from_millis(1);
