@@ -35,7 +35,7 @@ fn dropped_events_are_lost() {
 fn a_load_that_no_source_reads_has_not_drained() {
     let place = Place::new();
     let agent = start(&place.tailing().set("a1.sources.r1.filegroups.f", place.path("logs/other").display()));
-    let text = place.text(&format!("--log-dir logs --flat-out --events 50 --url {}", agent.url()), 3);
+    let text = place.text(&format!("--log-dir logs --flat-out --events 50 --wait 8s --url {}", agent.url()), 3);
     assert!(text.contains("the watched agents took no event"), "{text}");
 }
 

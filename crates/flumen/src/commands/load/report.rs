@@ -121,8 +121,8 @@ fn describe_chain(chain: &Watch, sent: &Sent, lines: &mut Lines) {
     let (time, overall) = (span(chain.drain_seconds), sent.events as f64 / (sent.seconds + chain.drain_seconds));
     let drained = match chain.drained {
         None => "unknown, since no agent was watched; give --url".into(),
-        Some(false) if chain.took_nothing() => {
-            "no; the watched agents took no event: does a source read the load?".into()
+        Some(false) if chain.took_nothing() && chain.held_events() == 0 => {
+            "no; the watched agents took no event: is a source paused, or does none read the load?".into()
         }
         Some(false) => "no; `flumen why` says what holds the events back".into(),
         Some(true) => {

@@ -148,7 +148,6 @@ impl Watch {
             let have_passed = self.channels().all(|channel| channel.events == 0 || channel.taken >= channel.mark);
             let all_answer = self.agents.iter().all(|agent| agent.error.is_none());
             match rounds {
-                None if all_answer && is_quiet && self.took_nothing() => return,
                 None if all_answer && self.have_read(events_in_files, is_quiet) => rounds = Some(self.mark()),
                 Some(left) if all_answer && (is_still || (have_passed && left <= 1)) => break,
                 Some(left) if all_answer && have_passed => rounds = Some(self.mark().min(left - 1)),
@@ -160,13 +159,13 @@ impl Watch {
     }
 
     pub fn took_nothing(&self) -> bool {
-        self.agents.iter().all(|agent| agent.accepted == agent.accepted_before)
+        self.agents.iter().all(|agent| agent.error.is_none() && agent.accepted == agent.accepted_before)
     }
 
     /// Whether the sources have come to the end of the log files.
     fn have_read(&mut self, events: u64, is_quiet: bool) -> bool {
         let has_all = |agent: &Agent| agent.accepted.saturating_sub(agent.accepted_before) >= events;
-        let seem_done = is_quiet || self.agents.iter().any(has_all);
+        let seem_done = is_quiet && !self.took_nothing() || self.agents.iter().any(has_all);
         self.agents.iter_mut().for_each(|agent| agent.has_read_all |= seem_done && agent.unread_bytes == 0);
         events == 0 || self.agents.iter().all(|agent| agent.has_read_all)
     }
