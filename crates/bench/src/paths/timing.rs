@@ -13,8 +13,9 @@ use super::clock::{Round, SILENCE, watch};
 use super::feed;
 use super::figures::Figures;
 use super::output;
+use super::peers;
 use super::rig::Rig;
-use super::row::{Output, Row, Source, System, Timed};
+use super::row::{Output, PEERS, Row, Source, System, Timed};
 use super::site::Site;
 use super::watched::Watchers;
 use crate::cost::{self, Cost};
@@ -165,7 +166,8 @@ impl Trial<'_> {
         let piece = site.piece(row.text, 10 * row.streams as u64);
         piece.owe(None, &mut self.owed);
         feed::stage(&self.rig, &piece);
-        crate::uncache(site.flumen);
+        let peer = peers::binary(self.rig.system, site.args).filter(|_| PEERS.contains(&self.rig.system));
+        crate::uncache(peer.unwrap_or(site.flumen));
         self.rig.start("");
         self.wait_for_output();
         // Positions and checkpoints are written a little later.
