@@ -63,6 +63,8 @@ impl Destination for HdfsDestination {
 
     fn restart(&mut self) {
         self.hdfs.restart_dead();
+        // Its connection to the NameNode that was killed would fail its next command.
+        self.shell = HdfsShell::start(&self.hdfs);
     }
 
     /// Its header would put a colon in the file's name.
