@@ -12,6 +12,7 @@ use flumen_testkit::{Usage, wait_until};
 use super::clock::{Round, SILENCE, watch};
 use super::feed;
 use super::figures::Figures;
+use super::limit::Limit;
 use super::output;
 use super::peers;
 use super::rig::Rig;
@@ -106,6 +107,9 @@ impl Trial<'_> {
         // Each file, connection and bucket has a cost of its own, which must not be all that is timed.
         let is_spread = row.streams > 1 || row.output == Output::Buckets;
         let least = if is_spread { most / if system.is_flume() { 8 } else { 4 } } else { 0 };
+        // What is compared with another row, or with `put`, must have as much input. In a short round of the main job, the
+        // last checkpoint also covers more than the share that the clock leaves out.
+        let needs_most = system == System::Flumen && (is_spread || row.limit == Some(Limit::Put));
         // In seconds. flumen needs only a round to open its files, and each JVM compiles for a while.
         let mut warm_up = match system {
             System::Flumen => f64::MIN_POSITIVE,
@@ -115,9 +119,7 @@ impl Trial<'_> {
         let mut lines = first_lines(row, system);
         loop {
             let Round { figures, awake } = self.round(&site.piece(row.text, lines));
-            // Rows that are compared with each other must end with the same input.
-            let may_end_early = warm_up <= 0.0 && !(is_spread && system == System::Flumen);
-            if lines >= most || awake >= seconds / 2.0 && may_end_early {
+            if lines >= most || awake >= seconds / 2.0 && warm_up <= 0.0 && !needs_most {
                 return figures;
             }
             warm_up -= awake;
@@ -234,6 +236,7 @@ impl Trial<'_> {
         rig.while_frozen(|| {
             feed::stage(rig, &piece);
             crate::settle();
+            crate::warm_memory(2 * piece.text.len());
             cpu = cost::cpu(&pids);
         });
         let queued = || rig.count(Count::Queued);
