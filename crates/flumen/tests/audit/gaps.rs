@@ -40,12 +40,14 @@ fn a_log_that_is_deleted_unread_during_an_outage_is_named_with_its_host_even_onc
     drop(collector);
 
     let audit = Audit::of(&urls(&[&aggregator]));
-    assert_eq!(audit.gaps().len(), 2, "{audit:?}");
+    // If the hour has just turned, the collector's silence since then is a gap too.
+    let is_silence = |gap: &serde_json::Value| gap["kind"] == "unknown" && gap["file"].is_null();
+    assert_eq!(audit.gaps().iter().filter(|gap| !is_silence(gap)).count(), 2, "{audit:?}");
     let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
     let [vanished] = audit.of_kind("vanished")[..] else { panic!("{audit:?}") };
     assert_eq!((&vanished["sender"], &vanished["file"]), (&format!("{host}/web").into(), &unread.to_str().into()));
     assert_eq!(vanished["bytes"], 100_000 * Format::Access.line_bytes());
-    assert_eq!(audit.of_kind("unknown")[0]["file"].as_str(), idle.to_str());
+    assert!(audit.of_kind("unknown").iter().any(|gap| gap["file"].as_str() == idle.to_str()), "{audit:?}");
     let text = text(&urls(&[&aggregator]));
     println!("{text}");
     assert!(text.contains(&format!("{host}/web source r1: at least")) && text.contains(unread.to_str().unwrap()));
