@@ -1,18 +1,11 @@
 import static java.nio.charset.StandardCharsets.US_ASCII;
 
-import java.io.IOException;
-import java.io.Reader;
-import java.io.UncheckedIOException;
 import java.nio.ByteBuffer;
-import java.nio.file.Files;
-import java.nio.file.Path;
 import java.security.GeneralSecurityException;
 import java.security.SecureRandom;
 import java.util.Arrays;
 import java.util.Base64;
-import java.util.HexFormat;
 import java.util.List;
-import java.util.Properties;
 import javax.crypto.Cipher;
 import javax.crypto.Mac;
 import javax.crypto.spec.GCMParameterSpec;
@@ -31,10 +24,10 @@ public final class EncryptInterceptor implements Interceptor {
   private final Mac deriver;
   private final Cipher cipher;
 
-  private EncryptInterceptor(Properties keys) throws GeneralSecurityException {
-    keyName = keys.getProperty("active");
+  private EncryptInterceptor(ActiveKey key) throws GeneralSecurityException {
+    keyName = key.name();
     deriver = Mac.getInstance("HmacSHA256");
-    deriver.init(new SecretKeySpec(HexFormat.of().parseHex(keys.getProperty("key." + keyName)), "HmacSHA256"));
+    deriver.init(new SecretKeySpec(key.secret(), "HmacSHA256"));
     cipher = Cipher.getInstance("AES/GCM/NoPadding");
   }
 
@@ -77,21 +70,17 @@ public final class EncryptInterceptor implements Interceptor {
 
   /** What the configuration names. */
   public static final class Builder implements Interceptor.Builder {
-    private final Properties keys = new Properties();
+    private ActiveKey key;
 
     @Override
     public void configure(Context context) {
-      try (Reader file = Files.newBufferedReader(Path.of(context.getString("keyFile")))) {
-        keys.load(file);
-      } catch (IOException error) {
-        throw new UncheckedIOException(error);
-      }
+      key = ActiveKey.read(context);
     }
 
     @Override
     public Interceptor build() {
       try {
-        return new EncryptInterceptor(keys);
+        return new EncryptInterceptor(key);
       } catch (GeneralSecurityException error) {
         throw new IllegalStateException(error);
       }

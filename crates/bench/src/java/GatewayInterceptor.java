@@ -4,10 +4,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import java.io.ByteArrayInputStream;
 import java.io.IOException;
 import java.io.InputStream;
-import java.io.UncheckedIOException;
 import java.nio.ByteBuffer;
-import java.nio.file.Files;
-import java.nio.file.Path;
 import java.security.GeneralSecurityException;
 import java.security.SecureRandom;
 import java.time.DateTimeException;
@@ -19,10 +16,8 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Base64;
 import java.util.HashMap;
-import java.util.HexFormat;
 import java.util.List;
 import java.util.Map;
-import java.util.Properties;
 import java.util.zip.GZIPInputStream;
 import javax.crypto.Cipher;
 import javax.crypto.Mac;
@@ -184,21 +179,16 @@ public final class GatewayInterceptor implements Interceptor {
   }
 
   public static final class Builder implements Interceptor.Builder {
-    private final Properties keys = new Properties();
+    private ActiveKey key;
 
     @Override
     public void configure(Context context) {
-      try (InputStream in = Files.newInputStream(Path.of(context.getString("keyFile")))) {
-        keys.load(in);
-      } catch (IOException error) {
-        throw new UncheckedIOException(error);
-      }
+      key = ActiveKey.read(context);
     }
 
     @Override
     public Interceptor build() {
-      String active = keys.getProperty("active");
-      return new GatewayInterceptor(active, HexFormat.of().parseHex(keys.getProperty("key." + active)));
+      return new GatewayInterceptor(key.name(), key.secret());
     }
   }
 }

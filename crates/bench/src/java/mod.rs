@@ -29,7 +29,13 @@ impl Java {
         javac
             .args(["-proc:none", "-Xlint:all,-path", "-Werror", "-cp", &java.flume_jars, "-d"])
             .arg(java.classes.path());
-        javac.args(["Counts.java", "EncryptInterceptor.java", "GatewayInterceptor.java", "LengthInterceptor.java"]);
+        javac.args([
+            "ActiveKey.java",
+            "Counts.java",
+            "EncryptInterceptor.java",
+            "GatewayInterceptor.java",
+            "LengthInterceptor.java",
+        ]);
         javac.current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("src/java"));
         assert!(javac.status().expect("run javac").success(), "javac failed");
         java
