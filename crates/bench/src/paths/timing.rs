@@ -16,7 +16,7 @@ use super::limit::Limit;
 use super::output;
 use super::peers;
 use super::rig::Rig;
-use super::row::{Output, PEERS, Row, Source, System, Timed};
+use super::row::{Output, Row, Source, System, Timed};
 use super::site::Site;
 use super::watched::Watchers;
 use crate::cost::{self, Cost};
@@ -168,8 +168,7 @@ impl Trial<'_> {
         let piece = site.piece(row.text, 10 * row.streams as u64);
         piece.owe(None, &mut self.owed);
         feed::stage(&self.rig, &piece);
-        let peer = peers::binary(self.rig.system, site.args).filter(|_| PEERS.contains(&self.rig.system));
-        crate::uncache(peer.unwrap_or(site.flumen));
+        crate::uncache(peers::binary(self.rig.system, site.args).unwrap_or(site.flumen));
         self.rig.start("");
         self.wait_for_output();
         // Positions and checkpoints are written a little later.

@@ -33,7 +33,8 @@ pub fn binary(system: System, args: &Args) -> Option<&Path> {
     match system {
         System::Rsyslog => Some(args.rsyslog.as_path()).filter(|path| path.exists()),
         System::FluentBit => args.fluent_bit.as_deref(),
-        _ => args.vector.as_deref(),
+        System::Vector => args.vector.as_deref(),
+        _ => None,
     }
 }
 
