@@ -1,7 +1,9 @@
 //! Checks a JSON text against RFC 8259 and finds fields in it, in one pass and without a tree.
 
 use crate::json_path::{JsonPath, Step};
+use crate::specials::{Specials, each_special};
 use flumen_core::limits::MAX_JSON_DEPTH;
+use simdutf8::basic::from_utf8;
 use std::borrow::Cow;
 use std::ops::Range;
 
@@ -13,6 +15,7 @@ pub struct JsonFinder<'p> {
     /// A stack. For each open value, the paths that lead to it.
     leading: Vec<usize>,
     found: Vec<JsonField>,
+    specials: Specials,
     key: String,
 }
 
@@ -28,13 +31,14 @@ type Reached = Result<usize, &'static str>;
 
 impl<'p> JsonFinder<'p> {
     pub fn new(paths: &'p [JsonPath]) -> Self {
-        Self { paths, leading: Vec::new(), found: Vec::new(), key: String::new() }
+        Self { paths, leading: Vec::new(), found: Vec::new(), specials: Specials::default(), key: String::new() }
     }
 
     /// Every value that a path leads to, in the order of their starts. A path may lead to several, through `[*]` or a
     /// repeated key, and one value lies within another if one path extends another.
     pub fn find(&mut self, text: &[u8]) -> Result<&[JsonField], &'static str> {
-        let text = std::str::from_utf8(text).map_err(|_| "is not JSON: it is not UTF-8")?;
+        let text = from_utf8(text).map_err(|_| "is not JSON: it is not UTF-8")?;
+        self.specials.mark(text.as_bytes());
         self.found.clear();
         self.leading.clear();
         self.leading.extend(0..self.paths.len());
@@ -46,14 +50,15 @@ impl<'p> JsonFinder<'p> {
     /// Calls `each` with the name and the written value of each member, if the text is an object. [`Self::find`] must
     /// have accepted the text.
     pub fn each_member(&mut self, text: &[u8], mut each: impl FnMut(&str, &[u8])) -> Result<(), &'static str> {
-        let text = std::str::from_utf8(text).map_err(|_| NOT_JSON)?.trim_start_matches('\u{feff}');
+        let text = from_utf8(text).map_err(|_| NOT_JSON)?.trim_start_matches('\u{feff}');
+        self.specials.mark(text.as_bytes());
         let open = skip_blanks(text, 0);
         if !text[open..].starts_with('{') {
             return Err("is not a JSON object");
         }
         let mut at = skip_blanks(text, open + 1);
         while text[at..].starts_with('"') {
-            let name_end = string(text, at)?;
+            let (name_end, _) = self.string(text, at)?;
             let start = skip_blanks(text, skip_blanks(text, name_end) + 1);
             let end = self.value(text, start, 1, self.leading.len())?;
             each(unescaped(&text[at + 1..name_end - 1], &mut self.key), &text.as_bytes()[start..end]);
@@ -68,18 +73,40 @@ impl<'p> JsonFinder<'p> {
         let arrived = self.leading[from..].iter().filter(|&&path| self.paths[path].0.len() == depth);
         self.found.extend(arrived.map(|&path| JsonField { path, range: start..start }));
         let mine = first..self.found.len();
-        let word = |word: &str| text[start..].starts_with(word).then_some(start + word.len()).ok_or(NOT_JSON);
-        let end = match text.as_bytes().get(start).ok_or(NOT_JSON)? {
-            b'"' => string(text, start)?,
-            b'{' => self.members(text, start, b'}', depth, from)?,
-            b'[' => self.members(text, start, b']', depth, from)?,
-            b't' => word("true")?,
-            b'f' => word("false")?,
-            b'n' => word("null")?,
-            _ => number(text.as_bytes(), start)?,
-        };
+        let end = self.pass_value(text, start, depth, from)?;
         self.found[mine].iter_mut().for_each(|field| field.range.end = end);
         Ok(end)
+    }
+
+    /// As [`Self::value`], but finds only what lies within it.
+    #[inline(always)]
+    fn pass_value(&mut self, text: &str, start: usize, depth: usize, from: usize) -> Reached {
+        let word = |word: &str| text[start..].starts_with(word).then_some(start + word.len()).ok_or(NOT_JSON);
+        match text.as_bytes().get(start).ok_or(NOT_JSON)? {
+            b'"' => Ok(self.string(text, start)?.0),
+            b'{' => self.members(text, start, b'}', depth, from),
+            b'[' => self.members(text, start, b']', depth, from),
+            b't' => word("true"),
+            b'f' => word("false"),
+            b'n' => word("null"),
+            _ => number(text.as_bytes(), start),
+        }
+    }
+
+    /// Its end, and whether it has escapes.
+    #[inline(always)]
+    fn string(&self, text: &str, start: usize) -> Result<(usize, bool), &'static str> {
+        let (mut at, mut has_escapes) = (start + 1, false);
+        loop {
+            at = self.specials.next(at);
+            at += match &text.as_bytes()[at..] {
+                [b'"', ..] => return Ok((at + 1, has_escapes)),
+                [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => 2,
+                [b'\\', b'u', rest @ ..] if rest.get(..4).is_some_and(|hex| hex.iter().all(u8::is_ascii_hexdigit)) => 6,
+                _ => return Err(NOT_JSON),
+            };
+            has_escapes = true;
+        }
     }
 
     fn members(&mut self, text: &str, start: usize, close: u8, depth: usize, from: usize) -> Reached {
@@ -94,8 +121,10 @@ impl<'p> JsonFinder<'p> {
         loop {
             let mut key = None;
             if close == b'}' {
-                let end = if byte(at) == Some(b'"') { string(text, at)? } else { return Err(NOT_JSON) };
-                key = (from < to).then(|| unescaped(&text[at + 1..end - 1], &mut self.key));
+                let (end, has_escapes) =
+                    if byte(at) == Some(b'"') { self.string(text, at)? } else { return Err(NOT_JSON) };
+                let written = &text[at + 1..end - 1];
+                key = Some(if has_escapes && from < to { unescaped(written, &mut self.key) } else { written });
                 at = skip_blanks(text, end);
                 at = if byte(at) == Some(b':') { skip_blanks(text, at + 1) } else { return Err(NOT_JSON) };
             }
@@ -107,9 +136,14 @@ impl<'p> JsonFinder<'p> {
                     Some(Step::EachElement) => key.is_none(),
                     None => false,
                 };
-                self.leading.extend(leads_on.then_some(path));
+                if leads_on {
+                    self.leading.push(path);
+                }
             }
-            at = skip_blanks(text, self.value(text, at, depth + 1, to)?);
+            let is_sought = self.leading.len() > to;
+            let end =
+                if is_sought { self.value(text, at, depth + 1, to) } else { self.pass_value(text, at, depth + 1, to) };
+            at = skip_blanks(text, end?);
             self.leading.truncate(to);
             match byte(at) {
                 Some(b',') => (at, index) = (skip_blanks(text, at + 1), index + 1),
@@ -120,35 +154,11 @@ impl<'p> JsonFinder<'p> {
 }
 
 #[inline]
-fn skip_blanks(text: &str, at: usize) -> usize {
-    at + text.as_bytes()[at..].iter().take_while(|byte| matches!(byte, b' ' | b'\t' | b'\n' | b'\r')).count()
-}
-
-fn string(text: &str, start: usize) -> Reached {
-    let (text, mut at) = (text.as_bytes(), start + 1);
-    loop {
-        at += find_special(&text[at..]).ok_or(NOT_JSON)?;
-        at += match &text[at..] {
-            [b'"', ..] => return Ok(at + 1),
-            [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => 2,
-            [b'\\', b'u', rest @ ..] if rest.get(..4).is_some_and(|hex| hex.iter().all(u8::is_ascii_hexdigit)) => 6,
-            _ => return Err(NOT_JSON),
-        };
+fn skip_blanks(text: &str, mut at: usize) -> usize {
+    while let Some(b' ' | b'\t' | b'\n' | b'\r') = text.as_bytes().get(at) {
+        at += 1;
     }
-}
-
-/// The first byte that cannot stand for itself in a string.
-#[inline]
-fn find_special(text: &[u8]) -> Option<usize> {
-    let is_special = |byte: &u8| (*byte == b'"') | (*byte == b'\\') | (*byte < b' ');
-    let (blocks, rest) = text.as_chunks::<16>();
-    // Without a branch for each byte, this becomes a few vector instructions.
-    let in_block = |(number, block): (usize, &[u8; 16])| {
-        let marks = u128::from_le_bytes(block.map(|byte| u8::from(is_special(&byte)).wrapping_neg()));
-        (marks != 0).then(|| 16 * number + marks.trailing_zeros() as usize / 8)
-    };
-    let in_rest = || Some(text.len() - rest.len() + rest.iter().position(is_special)?);
-    blocks.iter().enumerate().find_map(in_block).or_else(in_rest)
+    at
 }
 
 fn number(text: &[u8], mut at: usize) -> Reached {
@@ -210,11 +220,11 @@ fn unescaped<'a>(mut text: &'a str, scratch: &'a mut String) -> &'a str {
 /// Appends text as it must stand between the quotes of a JSON string. Bytes that are not UTF-8 become U+FFFD.
 pub fn write_json_escaped(text: &[u8], out: &mut Vec<u8>) {
     // The strict check is several times faster than the lossy one.
-    let text = str::from_utf8(text).map_or_else(|_| String::from_utf8_lossy(text), Cow::Borrowed);
-    let mut rest = text.as_bytes();
-    while let Some(at) = find_special(rest) {
-        out.extend_from_slice(&rest[..at]);
-        match rest[at] {
+    let text = from_utf8(text).map_or_else(|_| String::from_utf8_lossy(text), Cow::Borrowed);
+    let (text, mut copied) = (text.as_bytes(), 0);
+    each_special(text, |at| {
+        out.extend_from_slice(&text[copied..at]);
+        match text[at] {
             b'\n' => out.extend_from_slice(b"\\n"),
             b'\r' => out.extend_from_slice(b"\\r"),
             b'\t' => out.extend_from_slice(b"\\t"),
@@ -223,9 +233,9 @@ pub fn write_json_escaped(text: &[u8], out: &mut Vec<u8>) {
             }
             byte => out.extend([b'\\', byte]),
         }
-        rest = &rest[at + 1..];
-    }
-    out.extend_from_slice(rest);
+        copied = at + 1;
+    });
+    out.extend_from_slice(&text[copied..]);
 }
 
 #[cfg(test)]

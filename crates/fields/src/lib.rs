@@ -5,6 +5,7 @@
 mod columns;
 mod json;
 mod json_path;
+mod specials;
 
 pub use columns::{BYTE_ORDER_MARK, Column, ColumnList, Delimited, Delimiter, Quote, UNCLOSED_QUOTE};
 pub use json::{JsonField, JsonFinder, json_text, write_json_escaped};
