@@ -120,7 +120,7 @@ struct Moment {
 impl Moment {
     fn of(Ledger { book, finished, .. }: &Ledger, hour: Hour) -> Self {
         let (mut counts, first_unfinished) = (book.open.of_hour(hour), finished.next_missing(0));
-        counts += book.leaving.of_hour(hour);
+        counts += &book.leaving.of_hour(hour);
         let (in_memory, is_filed) = (Counts::default(), book.leaving.is_empty());
         let may_have_files = book.filed_before.is_none_or(|before| hour < before);
         Self { counts, in_memory, filing: book.filing, is_filed, may_have_files, first_unfinished }
@@ -131,7 +131,7 @@ impl Moment {
         let unfinished = (!self.is_filed).then(|| path(&folder, hour, self.filing));
         let files = if self.may_have_files { list(disk, &folder)? } else { Vec::new() };
         for (_, file) in files.iter().filter(|it| it.0 == hour && Some(&it.1) != unfinished.as_ref()) {
-            self.counts += value_file::read(disk, file)?.unwrap_or_default();
+            self.counts += &value_file::read(disk, file)?.unwrap_or_default();
         }
         let Counts { rows, vanished } = self.counts.of_hour(hour);
         let row = |(tag, figures): (_, flumen_core::counts::Figures)| {

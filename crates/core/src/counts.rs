@@ -162,11 +162,14 @@ impl Counts {
     /// Events without a tag are not counted.
     pub fn add(&mut self, tag: Option<&Arc<Tag>>, set: impl FnOnce(&mut Figures)) {
         if let Some(tag) = tag {
-            let figures = Figures::with(set);
-            match self.rows.get_mut(&**tag) {
-                Some(row) => *row += figures,
-                None => _ = self.rows.insert(Tag::clone(tag), figures),
-            }
+            self.add_row(tag, Figures::with(set));
+        }
+    }
+
+    fn add_row(&mut self, tag: &Tag, figures: Figures) {
+        match self.rows.get_mut(tag) {
+            Some(row) => *row += figures,
+            None => _ = self.rows.insert(tag.clone(), figures),
         }
     }
 
@@ -191,10 +194,10 @@ impl Counts {
     }
 }
 
-impl AddAssign for Counts {
-    fn add_assign(&mut self, other: Self) {
-        other.rows.into_iter().for_each(|(tag, figures)| *self.rows.entry(tag).or_default() += figures);
-        self.vanished.extend(other.vanished);
+impl AddAssign<&Self> for Counts {
+    fn add_assign(&mut self, other: &Self) {
+        other.rows.iter().for_each(|(tag, &figures)| self.add_row(tag, figures));
+        self.vanished.extend_from_slice(&other.vanished);
     }
 }
 

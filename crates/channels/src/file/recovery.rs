@@ -28,7 +28,7 @@ pub async fn recover(queue: &Queue, folders: Vec<PathBuf>) -> Result<(Segments, 
     end.records = end.records.max(finished.end());
     if end != known {
         let (stamps, mut counts) = (records.iter().filter_map(|record| record.0).collect(), Counts::default());
-        records.into_iter().for_each(|record| counts += record.1);
+        records.into_iter().for_each(|record| counts += &record.1);
         queue.record(Change::Entered { stamps, end, counts });
     }
     // A segment goes only after its records are finished. If the ledger has not heard of that, it is an old copy.

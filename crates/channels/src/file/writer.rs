@@ -122,7 +122,7 @@ impl Writer {
     fn confirm(&self, count: usize, end: LogEnd) {
         let mut log = self.log.state.lock();
         let (mut batches, mut counts) = (Vec::from_iter(log.unsynced.drain(..count)), Counts::default());
-        batches.iter_mut().for_each(|batch| counts += std::mem::take(&mut batch.counts));
+        batches.iter_mut().for_each(|batch| counts += &std::mem::take(&mut batch.counts));
         let stamps: Vec<Stamp> = batches.iter().filter_map(|batch| batch.sender).collect();
         for stamp in &stamps {
             log.ids.remove(&stamp.id);

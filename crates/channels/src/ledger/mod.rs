@@ -196,7 +196,7 @@ impl State for Ledger {
         match change {
             Change::Entered { stamps, end, mut counts } => {
                 counts.rows.values_mut().for_each(|figures| figures.log_end = end.records);
-                self.book.open += counts;
+                self.book.open += &counts;
                 self.see(stamps);
                 self.log_end = end;
             }
@@ -206,7 +206,7 @@ impl State for Ledger {
             Change::Released { ids } => self.release(ids),
             Change::Checkpoint { sink, notes, seen, records, claims, begun, counts } => {
                 self.see(seen);
-                self.book.open += counts;
+                self.book.open += &counts;
                 self.begun.retain(|id, _| !claims.contains(id));
                 self.begun.extend(begun.map(|(id, begun)| (id, (begun, today))));
                 self.release(claims);

@@ -112,7 +112,7 @@ impl QueueLender {
         let Outcome { is_forwarded, mut counts } = outcome;
         let mut count = |entry: &Entry, left: usize| {
             let taken = (entry.len - left).saturating_sub(entry.done) as u64;
-            counts += entry.counts.clone();
+            counts += &entry.counts;
             counts.add(entry.tag.as_ref(), |it| (it.taken, it.forwarded) = (taken, taken * u64::from(is_forwarded)));
         };
         let (mut seen, mut records, mut claims) = (Vec::new(), Vec::new(), Vec::new());

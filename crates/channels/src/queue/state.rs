@@ -104,7 +104,7 @@ impl State {
     pub fn count_entries(&self, hour: Hour, counts: &mut Counts, held: &mut Counts) {
         let uncounted = self.entries.values().filter(|entry| entry.origin != Origin::Log && !entry.is_counted);
         for entry in uncounted.filter(|entry| entry.tag.as_ref().is_some_and(|tag| tag.hour == hour)) {
-            *counts += entry.counts.clone();
+            *counts += &entry.counts;
             held.add(entry.tag.as_ref(), |it| it.queued = (entry.len - entry.done) as u64);
         }
     }

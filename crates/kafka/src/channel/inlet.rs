@@ -104,7 +104,7 @@ impl Inlet {
             let mut unsent = Counts::default();
             let rounds = {
                 let queue = self.queue.lock();
-                queue.puts.iter().for_each(|put| unsent += put.counts.of_hour(hour));
+                queue.puts.iter().for_each(|put| unsent += &put.counts.of_hour(hour));
                 queue.rounds
             };
             let mut page = self.ledger.counts(hour).await?;
