@@ -52,7 +52,7 @@ flumen_core::settings! {
         pub(crate) multiline_timeout: Millis = "multiline.timeout" or "1000",
         /// The most lines in one event.
         pub(crate) max_lines: NonZeroU64 = "multiline.maxLines" or "1000",
-        /// The most files kept open. Unset, a 32nd of the limit on open files or 256, but all sources share at most an eighth.
+        /// The most files kept open. Unset, the source's share of the limit on open files.
         pub(crate) max_open_files: Option<NonZeroU64> = "maxOpenFiles",
         /// Deleted files stay open until they are read. Past this many bytes, the oldest are let go unread.
         pub(crate) max_deleted_bytes: Option<u64> = "maxDeletedBytes",

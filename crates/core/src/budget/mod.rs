@@ -8,6 +8,7 @@ mod requests;
 
 pub use requests::{Allowance, LONGEST_STALL, Share};
 
+use crate::component::Claim;
 use crate::limits::{KIB, MIB, in_units};
 use crate::plan::Plan;
 use crate::settings::Severity;
@@ -24,6 +25,10 @@ const FULL_SHARE_BYTES: usize = 48 * MIB;
 const LARGEST_DIVISOR: usize = 32;
 /// One with TLS and zlib holds about a quarter of this.
 const BYTES_PER_CONNECTION: usize = 128 * KIB;
+/// An open file pins about a 40th of this in the kernel, which counts against the cgroup.
+const BYTES_PER_TAILED_FILE: usize = 64 * KIB;
+/// Of the connections' descriptors, these are never given to files. Under a low limit, the agent needs them for itself.
+const RESERVED_DESCRIPTORS: usize = 1024;
 
 #[derive(Clone)]
 pub struct Budget(Arc<Inner>);
@@ -41,6 +46,7 @@ struct Inner {
 struct Parties {
     components: usize,
     sources: usize,
+    has_listener: bool,
     memory_channels: usize,
     sinks: usize,
 }
@@ -70,8 +76,10 @@ impl Budget {
     pub fn divide(&self, plan: &Plan) {
         let (sources, sinks) = (plan.sources.len(), plan.sinks.len());
         let memory_channels = plan.channels.iter().filter(|channel| !channel.settings.is_durable()).count();
-        *self.0.parties.lock() =
-            Parties { components: sources + plan.channels.len() + sinks, sources, memory_channels, sinks };
+        let mut claims = plan.sources.iter().flat_map(|source| source.settings.claims());
+        let has_listener = claims.any(|claim| matches!(claim, Claim::Port { .. }));
+        let components = sources + plan.channels.len() + sinks;
+        *self.0.parties.lock() = Parties { components, sources, has_listener, memory_channels, sinks };
     }
 
     pub fn memory_bytes(&self) -> usize {
@@ -112,9 +120,11 @@ impl Budget {
         (self.0.descriptors / 4 / self.parties().sinks.max(1)).max(1)
     }
 
-    /// How many files one source may keep open.
+    /// How many files one source may keep open. Where no source takes connections, their part goes to files.
     pub fn source_files(&self) -> usize {
-        (self.0.descriptors / 8 / self.parties().sources.max(1)).max(1)
+        let (descriptors, Parties { sources, has_listener, .. }) = (self.0.descriptors, self.parties());
+        let spare = if has_listener { 0 } else { (descriptors / 2).saturating_sub(RESERVED_DESCRIPTORS) };
+        ((descriptors / 8 + spare).min(self.0.memory / BYTES_PER_TAILED_FILE) / sources.max(1)).max(1)
     }
 
     /// A place for one more connection to a source. `on_full` is told why, if it has to wait for another to close.

@@ -119,7 +119,7 @@ pub trait Watcher: Send {
     fn watch(&mut self, folder: &Path) -> io::Result<()>;
     /// Whether every folder that it has watched is on a disk of this host, where it misses little.
     fn is_local(&self) -> bool;
-    /// Waits for changes, and returns the paths that were written, created, renamed or removed.
+    /// Waits for changes, and returns the paths that were written, created, renamed or removed, perhaps with repeats.
     /// `None` if some were missed. Safe to cancel.
     async fn changes(&mut self) -> Option<Vec<PathBuf>>;
 }

@@ -98,6 +98,31 @@ fn a_hundred_thousand_files_are_read_with_1024_descriptors() {
 }
 
 #[test]
+fn files_stay_open_as_far_as_the_connections_and_the_memory_limit_leave_room() {
+    let folders = Folders::new();
+    (0..1100).for_each(|number| fs::write(folders.path(format!("logs/{number}.log")), format!("{number}\n")).unwrap());
+    let start = |memory| {
+        let options = Agent::flumen(FLUMEN, &folders.config()).arg(format!("-Dflumen.memory={memory}"));
+        options.wrapper(["prlimit", "--nofile=4096"]).start()
+    };
+    let wait_for_open = |agent: &Agent, count| {
+        let open = || agent.descriptors().iter().filter(|path| path.starts_with(folders.path("logs"))).count();
+        wait_until(&format!("{count} open logs"), || open() == count);
+    };
+    let mut agent = start("64MiB");
+    folders.wait_for_lines(1100);
+    wait_for_open(&agent, 1024);
+    assert!(agent.terminate().success());
+
+    let agent = start("1GiB");
+    wait_for_open(&agent, 1100);
+    let netcat = "a1.sources = r1 r2\na1.sources.r2.type = netcat\na1.sources.r2.channels = c1\n\
+                  a1.sources.r2.bind = 127.0.0.1\na1.sources.r2.port = 0\n";
+    fs::write(agent.config_file(), folders.config().replace("a1.sources = r1\n", netcat)).unwrap();
+    wait_for_open(&agent, 4096 / 8 / 2);
+}
+
+#[test]
 fn bytes_that_vanish_are_named_in_the_log() {
     let folders = Folders::new();
     fs::write(folders.path("logs/app.log"), "whole\nhalf").unwrap();

@@ -60,6 +60,8 @@ pub struct Tailer {
     /// The open files that were finished at their last turn, and so are the first to give way.
     finished: BTreeSet<FileId>,
     max_open: usize,
+    /// Lowered when the process has run out of descriptors.
+    affordable: usize,
     turns: Turns,
     poller: poll::Poller,
     /// The real folder of the position file.
@@ -155,14 +157,12 @@ impl Tailer {
             is_first: groups.iter().map(|group| !positions.groups.contains(&group.text)).collect(),
             imported: imported.into_iter().map(|entry| ((entry.inode, entry.file.into()), entry.pos)).collect(),
         };
-        let descriptors = env.budget.source_files();
-        // An open file is cheaper to visit, and can be finished after it is deleted.
-        let usual_open = (descriptors / 4).max(256).min(descriptors);
         let mut tailer = Self {
             former: Former::new(&settings),
             env: env.clone(),
             youngest_at_start: BTreeSet::new(),
-            max_open: settings.max_open_files.map_or(usual_open, |set| set.get() as usize),
+            max_open: 0,
+            affordable: usize::MAX,
             settings,
             groups,
             stats,
@@ -211,7 +211,7 @@ impl Tailer {
 
     /// Finds the files that are there at the start.
     pub fn first_look(&mut self, disk: &dyn Disk, now: Instant) {
-        self.now = now;
+        self.begin_step(now);
         self.state_folder = self.settings.position_file.parent().and_then(|folder| disk.real_path(folder).ok());
         self.find_folders(disk);
         for _ in 0..FIRST_LOOKS {
@@ -224,7 +224,7 @@ impl Tailer {
 
     /// Looks for change, then reads about so many bytes. Record [`Self::take_changes`] before offering the batches.
     pub fn step(&mut self, disk: &dyn Disk, now: Instant, hints: Hints, bytes: usize) -> Vec<(BatchId, Batch)> {
-        self.now = now;
+        self.begin_step(now);
         self.poll(disk, hints);
         let batches = self.read_round(disk, bytes);
         if !self.changes.is_empty() || !self.poller.changed.is_empty() || self.has_more() {
@@ -240,6 +240,13 @@ impl Tailer {
                 .set(UNREAD_BYTES, self.turns.files().filter_map(|file| Some(unread(self.tails.get(&file)?))).sum());
         }
         batches
+    }
+
+    /// A reload may have changed the source's share of the descriptors.
+    fn begin_step(&mut self, now: Instant) {
+        let allowed = self.settings.max_open_files.map_or(self.env.budget.source_files(), |set| set.get() as usize);
+        (self.now, self.max_open) = (now, allowed.min(self.affordable));
+        self.make_way(self.max_open);
     }
 
     pub fn take_changes(&mut self) -> Vec<Change> {
@@ -292,15 +299,20 @@ impl Tailer {
         folder.is_stale = true;
     }
 
-    /// Keeps a file open if descriptors allow, so that it can be finished even if it is deleted.
-    fn keep_open(&mut self, file: FileId, content: Content) {
-        while self.open.len() >= self.max_open
+    /// Closes finished files while more than so many are open.
+    fn make_way(&mut self, most: usize) {
+        while self.open.len() > most
             && let Some(other) = self.finished.pop_first()
         {
             if self.tails.get(&other).is_some_and(|tail| tail.is_finished()) {
                 self.open.remove(&other);
             }
         }
+    }
+
+    /// Keeps a file open if descriptors allow. It is then cheaper to visit, and can be finished even if it is deleted.
+    fn keep_open(&mut self, file: FileId, content: Content) {
+        self.make_way(self.max_open - 1);
         // A file without a name cannot be opened again, and a gzipped one must then be unpacked from its start.
         let is_cheap = |file: &FileId, content: &Content| self.tails[file].name().is_some() && !content.is_gzip();
         if self.open.len() >= self.max_open && !is_cheap(&file, &content) {
@@ -317,7 +329,8 @@ impl Tailer {
         self.stats.add(EVENT_READ_FAIL, 1);
         log::warn!(target: self.stats.label(), "cannot read {}: {error}; will retry", path.display());
         if error.raw_os_error() == Some(rustix::io::Errno::MFILE.raw_os_error()) {
-            self.max_open = (self.open.len() / 2).max(1);
+            self.affordable = (self.open.len() / 2).max(1);
+            self.max_open = self.max_open.min(self.affordable);
             self.open.retain(|file, _| self.tails[file].name().is_none());
         }
     }

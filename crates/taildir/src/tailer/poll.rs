@@ -5,6 +5,7 @@ use crate::positions::FileId;
 use flumen_core::env::{Disk, FileKind, Watcher};
 use futures_util::FutureExt;
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -31,7 +32,8 @@ const ENTRIES_PER_FOLDER: usize = 10;
 /// What the watcher said.
 #[derive(Default)]
 pub struct Hints {
-    paths: BTreeSet<PathBuf>,
+    /// As text, which compares several times faster than a path does.
+    paths: BTreeSet<OsString>,
     some_missed: bool,
 }
 
@@ -117,7 +119,7 @@ impl Tailer {
     pub async fn wait_for_hints(&mut self, hints: &mut Hints) {
         let Some(watcher) = &mut self.poller.watcher else { return std::future::pending().await };
         match watcher.changes().await {
-            Some(paths) => hints.paths.extend(paths),
+            Some(paths) => hints.paths.extend(paths.into_iter().map(OsString::from)),
             None => hints.some_missed = true,
         }
     }
@@ -148,7 +150,7 @@ impl Tailer {
 
     pub(super) fn poll(&mut self, disk: &dyn Disk, hints: Hints) {
         let now = self.now;
-        hints.paths.iter().for_each(|path| self.follow_hint(disk, path));
+        hints.paths.iter().for_each(|path| self.follow_hint(disk, path.as_ref()));
         self.poller.sweeps_all |= hints.some_missed;
         if self.poller.sweeps_all || !hints.paths.is_empty() {
             self.stir();

@@ -46,7 +46,7 @@ impl Watcher for RealWatcher {
         loop {
             let mut ready = self.inotify.readable_mut().await.ok()?;
             let Ok(events) = ready.try_io(|inotify| inotify.get_mut().read_events(&mut self.buffer)) else { continue };
-            let (mut paths, mut missed) = (BTreeSet::new(), false);
+            let (mut paths, mut missed) = (Vec::new(), false);
             for event in events.ok()? {
                 let watch = event.wd.get_watch_descriptor_id();
                 missed |= event.mask.contains(EventMask::Q_OVERFLOW);
@@ -56,7 +56,7 @@ impl Watcher for RealWatcher {
                     paths.extend(folders.iter().map(|folder| folder.join(name)));
                 }
             }
-            return (!missed).then(|| paths.into_iter().collect());
+            return (!missed).then_some(paths);
         }
     }
 }

@@ -3,7 +3,7 @@
 mod unfinished;
 
 use super::{GRACE, Tailer};
-use crate::content::{Content, Mark, Print, Proof};
+use crate::content::{Content, Mark, PRINT_BYTES, Print, Proof};
 use crate::events::{Block, Formed, Patience};
 use crate::positions::{Change, FileId, Sent};
 use flumen_core::Batch;
@@ -252,12 +252,10 @@ impl Tailer {
     fn record(&mut self, file: FileId, offset: u64, formed: Formed, proof: Proof, has_more: bool) -> Outcome {
         let (id, now) = (self.new_id(), self.now);
         let tail = self.tail(file);
-        let before = if offset == tail.known.mark.position { &proof.last[..] } else { &[] };
-        let mark = Mark {
-            head: Print::of_head(&proof.head),
-            last: Print::of(&[before, &formed.last].concat()),
-            position: offset + formed.len as u64,
-        };
+        let follows_on = offset == tail.known.mark.position && formed.last.len() < PRINT_BYTES;
+        let last = if follows_on { [proof.last, formed.last].concat() } else { formed.last };
+        let mark =
+            Mark { head: Print::of_head(&proof.head), last: Print::of(&last), position: offset + formed.len as u64 };
         tail.known.mark = mark;
         tail.wait = tail.wait.take().filter(|_| has_more);
         tail.wait.iter_mut().for_each(|wait| wait.since = now);
