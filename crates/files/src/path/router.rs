@@ -53,7 +53,7 @@ impl Router {
         let batches = Arc::from(batches);
         let mut sorting = Sorting::new(self, &batches, now_ms);
         let reads_time = self.uses_event_time && sorting.finest.is_some();
-        let mut rejected = BTreeMap::<_, Selection>::new();
+        let (mut rejected, mut routed) = (BTreeMap::<_, Selection>::new(), Vec::new());
         for (at, batch) in batches.iter().enumerate().filter(|(_, batch)| !batch.is_empty()) {
             let times = batch.numbers(TIMESTAMP).filter(|_| reads_time);
             let mut texts = sorting.headers.clone();
@@ -63,7 +63,7 @@ impl Router {
                     let (route, end) = sorting.share_of(batch, run.clone(), times);
                     let events = std::mem::replace(&mut run.start, end)..end;
                     match route {
-                        Ok(share) => sorting.shares[share].events.add(at, events),
+                        Ok(share) => routed.push([share, at, events.start, events.end].map(|it| it as u32)),
                         Err(reason) => {
                             rejected.entry(reason).or_insert_with(|| Selection::of(&batches)).add(at, events)
                         }
@@ -75,7 +75,15 @@ impl Router {
         for (reason, events) in rejected {
             events.into_batches().for_each(|batch| aside.reject(batch, reason));
         }
-        sorting.shares
+        // Counted first, since growing thousands of lists side by side costs more than the sorting.
+        let (mut shares, mut runs) = (sorting.shares, Vec::new());
+        runs.resize(shares.len(), 0);
+        routed.iter().for_each(|&[share, ..]| runs[share as usize] += 1);
+        shares.iter_mut().zip(runs).for_each(|(share, runs)| share.events.reserve(runs));
+        for [share, at, start, end] in routed.into_iter().map(|run| run.map(|it| it as usize)) {
+            shares[share].events.add(at, start..end);
+        }
+        shares
     }
 
     /// With markers, all files are written in one folder, and moved when they are finished.

@@ -35,6 +35,10 @@ impl Selection {
         Self { batches: batches.clone(), runs: VecDeque::new() }
     }
 
+    pub fn reserve(&mut self, runs: usize) {
+        self.runs.reserve_exact(runs);
+    }
+
     /// `batch` is a place among the batches.
     #[inline]
     pub fn add(&mut self, batch: usize, events: Range<usize>) {
