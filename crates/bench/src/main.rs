@@ -10,6 +10,7 @@ mod paths;
 mod sinks;
 mod tally;
 
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -75,6 +76,12 @@ fn settle() {
 /// A virtual machine may hand its free memory back to its host, and then pays several times over for the first use of a page.
 fn warm_memory(bytes: usize) {
     std::hint::black_box(vec![1u8; bytes]);
+}
+
+/// As [`warm_memory`], for a round that fills the page cache. That takes larger stretches of free memory than a program does.
+fn warm_page_cache(bytes: usize) {
+    let (mut file, block) = (tempfile::tempfile().expect("create a temporary file"), vec![1; 1 << 20]);
+    (0..bytes / block.len()).try_for_each(|_| file.write_all(&block)).expect("fill the temporary file");
 }
 
 /// A program that was just written lies in the page cache in pieces of up to 2 MiB, and Linux may map each whole.

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::hint::black_box;
 use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
@@ -13,6 +14,7 @@ use flumen_testkit::HdfsShell;
 use libdeflater::{CompressionLvl, Compressor};
 use lzma_rust2::{XzOptions, XzWriter};
 
+use super::feed;
 use super::figures::Figures;
 use super::row::Row;
 use super::site::Site;
@@ -26,7 +28,8 @@ const TRIES: usize = 4;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Limit {
     Copy,
-    SyncedCopy,
+    /// Of so many files into one.
+    SyncedCopy(u64),
     Codec(Codec),
     /// Each line out of base64 and AES-GCM, in memory.
     Cipher,
@@ -49,7 +52,7 @@ impl Limit {
     pub fn name(self) -> String {
         match self {
             Limit::Copy => "plain copy".into(),
-            Limit::SyncedCopy => "synced copy".into(),
+            Limit::SyncedCopy(_) => "synced copy".into(),
             Limit::Codec(codec) => format!("{codec:?} alone").to_lowercase(),
             Limit::Cipher => "the cipher alone".into(),
             Limit::Put => "hdfs dfs -put".into(),
@@ -57,7 +60,7 @@ impl Limit {
     }
 
     pub fn syncs(self) -> &'static str {
-        if self == Limit::SyncedCopy { "every 8 MiB" } else { "nothing" }
+        if matches!(self, Limit::SyncedCopy(_)) { "every 8 MiB" } else { "nothing" }
     }
 
     pub fn measure(self, site: &Site, row: &Row) -> Figures {
@@ -69,43 +72,61 @@ impl Limit {
         };
         let lines = site.args.megabytes.map_or(usual, |most| most.min(usual)) * 1_000_000 / row.text.line_bytes();
         let piece = site.piece(row.text, row.unit() << (lines / row.unit()).max(1).ilog2());
+        let dir = crate::scratch();
+        let files = match self {
+            Limit::SyncedCopy(files @ 2..) => spread(&piece, files, dir.path()),
+            _ => vec![piece.file().into()],
+        };
         let costs = match self {
             Limit::Put => put(site, &piece),
-            _ => (0..TRIES).map(|_| self.once(&piece)).collect(),
+            _ => (0..TRIES).map(|_| self.once(&piece, &files)).collect(),
         };
         Figures::of(&piece, costs.into_iter().min_by(|a, b| a.seconds.total_cmp(&b.seconds)).expect("there are some"))
     }
 
-    fn once(self, piece: &Piece) -> Cost {
-        let (file, dir) = (piece.file(), crate::scratch());
+    fn once(self, piece: &Piece, files: &[PathBuf]) -> Cost {
+        let dir = crate::scratch();
         crate::settle();
         match self {
             Limit::Codec(Codec::Lzo) => {
-                cost::of_command(Command::new("lzop").arg("-c").arg(file).stdout(Stdio::null()), None)
+                cost::of_command(Command::new("lzop").arg("-c").args(files).stdout(Stdio::null()), None)
             }
             Limit::Codec(codec) => cost::of_work(|| codec.compress(&piece.text).expect("compress")),
             Limit::Cipher => decipher(piece),
             _ => cost::of_work(|| {
-                let (from, to) = (File::open(file), File::create(dir.path().join("copy")));
-                from.and_then(|from| copy(from, to?, self == Limit::SyncedCopy)).expect("copy the input");
+                let to = File::create(dir.path().join("copy"));
+                to.and_then(|to| copy(files, to, self != Limit::Copy)).expect("copy the input");
             }),
         }
     }
 }
 
-fn copy(mut from: File, mut to: File, is_synced: bool) -> io::Result<()> {
-    let mut buffer = vec![0; MIB];
-    for count in 1.. {
-        let length = from.read(&mut buffer)?;
-        to.write_all(&buffer[..length])?;
-        if is_synced && (length == 0 || count % 8 == 0) {
-            to.sync_data()?;
-        }
-        if length == 0 {
-            break;
+/// Opens, reads and closes each file once, and writes a megabyte at a time.
+fn copy(from: &[PathBuf], mut to: File, is_synced: bool) -> io::Result<()> {
+    let (mut buffer, mut filled, mut writes) = (vec![0; MIB], 0, 0);
+    for path in from {
+        let mut file = File::open(path)?;
+        loop {
+            filled += file.read(&mut buffer[filled..])?;
+            if filled < MIB {
+                break;
+            }
+            to.write_all(&buffer)?;
+            (filled, writes) = (0, writes + 1);
+            if is_synced && writes % 8 == 0 {
+                to.sync_data()?;
+            }
         }
     }
-    Ok(())
+    to.write_all(&buffer[..filled])?;
+    if is_synced { to.sync_data() } else { Ok(()) }
+}
+
+/// The piece, in so many files.
+fn spread(piece: &Piece, files: u64, dir: &Path) -> Vec<PathBuf> {
+    let paths = Vec::from_iter((0..files).map(|number| dir.join(format!("app-{number}.log"))));
+    paths.iter().zip(piece.runs(piece.lines.div_ceil(files))).for_each(feed::append);
+    paths
 }
 
 fn decipher(piece: &Piece) -> Cost {

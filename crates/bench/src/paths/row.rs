@@ -144,7 +144,7 @@ pub fn row(name: &str) -> Row {
         flumes: &[System::Flume],
         stand_in: None,
         peers: None,
-        limit: Some(Limit::SyncedCopy),
+        limit: Some(Limit::SyncedCopy(1)),
         target: Target::Usual,
         tenth: Vec::new(),
     }

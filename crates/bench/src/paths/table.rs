@@ -286,7 +286,7 @@ fn quiet() -> Vec<Row> {
 }
 
 fn scale() -> Vec<Row> {
-    let files = |count| row(&format!("files-{count}")).streams(count);
+    let files = |count| row(&format!("files-{count}")).streams(count).limit(Limit::SyncedCopy(count as u64));
     let senders = |count| row(&format!("senders-{count}")).source(Source::Avro(Events::Bare)).streams(count);
     let buckets = |count: u32| {
         let pattern = ["-(000)", r"-\\d{8}(\\d\\d)$", r"-\\d{7}(\\d{3})$"][count.ilog10().saturating_sub(1) as usize];
@@ -294,12 +294,11 @@ fn scale() -> Vec<Row> {
             .keys(&format!("i1.type = regex_extractor; i1.regex = {pattern}"))
             .keys("i1.serializers = b; i1.serializers.b.name = bucket")
             .output(Output::Buckets)
-            .most(520)
     };
     vec![
         files(1000),
         // Ten times the files may mean ten times the lines, or the same lines spread thinner.
-        row("files-1000-short").streams(1000).most(64).no_flume().target(Target::None),
+        row("files-1000-short").streams(1000).most(52).no_flume().target(Target::None),
         files(10_000).tenfold("files-1000-short").tenfold("files-1000"),
         senders(50),
         senders(500).tenfold("senders-50"),

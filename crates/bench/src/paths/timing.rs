@@ -70,7 +70,9 @@ pub fn first_lines(row: &Row, system: System) -> u64 {
 /// The largest size of a round.
 pub fn most_lines(rig: &Rig) -> u64 {
     let (row, first) = (rig.row, first_lines(rig.row, rig.system));
-    first << (most_bytes(rig) / row.text.line_bytes() / first).max(1).ilog2()
+    let wholes = (most_bytes(rig) / row.text.line_bytes() / first).max(1);
+    // Rows share their input if its size is a power of two. Those with many files must compare exactly.
+    if row.streams >= 1000 { first * wholes } else { first << wholes.ilog2() }
 }
 
 fn most_bytes(rig: &Rig) -> u64 {
@@ -235,7 +237,7 @@ impl Trial<'_> {
         rig.while_frozen(|| {
             feed::stage(rig, &piece);
             crate::settle();
-            crate::warm_memory(2 * piece.text.len());
+            crate::warm_page_cache(2 * piece.text.len());
             cpu = cost::cpu(&pids);
         });
         let queued = || rig.count(Count::Queued);

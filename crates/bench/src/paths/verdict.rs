@@ -69,8 +69,13 @@ pub fn judge(row: &Row, result: &RowResult, earlier: &[RowResult]) -> Vec<Findin
         }
     };
     let tenfold = row.tenth.iter().map(|&name| {
-        let other = earlier.iter().find(|other| other.name == name)?.of(System::Flumen)?;
-        Some(at_most(cpu / other.cpu_per_gigabyte(), &format!("× the CPU per event of {name}"), 1.2))
+        let other = earlier.iter().find(|other| other.name == name)?;
+        let growth = |system| Some(result.of(system)?.cpu_per_gigabyte() / other.of(system)?.cpu_per_gigabyte());
+        let mut finding = at_most(growth(System::Flumen)?, &format!("× the CPU per event of {name}"), 1.2);
+        if let (Some(limit @ Limit::SyncedCopy(2..)), Some(growth)) = (row.limit, growth(System::Limit)) {
+            finding.text += &format!(", and {} takes {}×", limit.name(), short(growth));
+        }
+        Some(finding)
     });
     findings.into_iter().chain(tenfold).flatten().collect()
 }
