@@ -1,6 +1,6 @@
 //! The memory and the descriptors that an agent may use, and each component's part of them.
 //!
-//! The parts are fixed by the plan, and no component borrows another's. So a stalled flow cannot starve the others,
+//! The parts are fixed by the plan, and none is borrowed while it runs. So a stalled flow cannot starve the others,
 //! and nothing is counted as events pass. Each bound admits a batch whole while it is not yet reached, so a small
 //! part slows a flow and never stops it. Only connections and large requests draw on something that all sources share.
 
@@ -27,8 +27,8 @@ const LARGEST_DIVISOR: usize = 32;
 const BYTES_PER_CONNECTION: usize = 128 * KIB;
 /// An open file pins about a 40th of this in the kernel, which counts against the cgroup.
 const BYTES_PER_TAILED_FILE: usize = 64 * KIB;
-/// Of the connections' descriptors, these are never given to files. Under a low limit, the agent needs them for itself.
-const RESERVED_DESCRIPTORS: usize = 1024;
+/// Of the connections' descriptors, these are never given to files. A sink may have several sockets for a file.
+const RESERVED_DESCRIPTORS: usize = 2048;
 
 #[derive(Clone)]
 pub struct Budget(Arc<Inner>);

@@ -103,7 +103,7 @@ fn files_stay_open_as_far_as_the_connections_and_the_memory_limit_leave_room() {
     (0..1100).for_each(|number| fs::write(folders.path(format!("logs/{number}.log")), format!("{number}\n")).unwrap());
     let start = |memory| {
         let options = Agent::flumen(FLUMEN, &folders.config()).arg(format!("-Dflumen.memory={memory}"));
-        options.wrapper(["prlimit", "--nofile=4096"]).start()
+        options.wrapper(["prlimit", "--nofile=5120"]).start()
     };
     let wait_for_open = |agent: &Agent, count| {
         let open = || agent.descriptors().iter().filter(|path| path.starts_with(folders.path("logs"))).count();
@@ -114,12 +114,15 @@ fn files_stay_open_as_far_as_the_connections_and_the_memory_limit_leave_room() {
     wait_for_open(&agent, 1024);
     assert!(agent.terminate().success());
 
+    // A file that ends in half a line is never finished.
+    (0..1100)
+        .for_each(|number| fs::write(folders.path(format!("logs/{number}.log")), format!("{number}\nhalf")).unwrap());
     let agent = start("1GiB");
     wait_for_open(&agent, 1100);
     let netcat = "a1.sources = r1 r2\na1.sources.r2.type = netcat\na1.sources.r2.channels = c1\n\
                   a1.sources.r2.bind = 127.0.0.1\na1.sources.r2.port = 0\n";
     fs::write(agent.config_file(), folders.config().replace("a1.sources = r1\n", netcat)).unwrap();
-    wait_for_open(&agent, 4096 / 8 / 2);
+    wait_for_open(&agent, 5120 / 8 / 2);
 }
 
 #[test]

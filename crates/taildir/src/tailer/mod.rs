@@ -41,6 +41,8 @@ const GRACE: Duration = Duration::from_secs(3);
 const FIRST_LOOKS: usize = 20;
 /// Adding up what is unread takes a look at each file that is behind.
 const LAG_PERIOD: Duration = Duration::from_millis(500);
+const USUAL_UNPACKERS: usize = 256;
+const FILES_PER_UNPACKER: usize = 64;
 
 pub struct Tailer {
     settings: Taildir,
@@ -59,6 +61,8 @@ pub struct Tailer {
     open: BTreeMap<FileId, Content>,
     /// The open files that were finished at their last turn, and so are the first to give way.
     finished: BTreeSet<FileId>,
+    /// Has every open file that is gzipped and has a name.
+    unpacking: BTreeSet<FileId>,
     max_open: usize,
     /// Lowered when the process has run out of descriptors.
     affordable: usize,
@@ -150,6 +154,11 @@ impl Tail {
     }
 }
 
+/// To open again. A file without a name cannot be, and a gzipped one must then be unpacked from its start.
+fn is_cheap(tail: &Tail, content: &Content) -> bool {
+    tail.name().is_some() && !content.is_gzip()
+}
+
 impl Tailer {
     pub fn new(settings: Taildir, env: &Env, stats: Stats, positions: Positions, imported: Vec<Entry>) -> Self {
         let (groups, now) = (settings.groups(), Instant::now());
@@ -161,6 +170,7 @@ impl Tailer {
             former: Former::new(&settings),
             env: env.clone(),
             youngest_at_start: BTreeSet::new(),
+            unpacking: BTreeSet::new(),
             max_open: 0,
             affordable: usize::MAX,
             settings,
@@ -226,6 +236,7 @@ impl Tailer {
     pub fn step(&mut self, disk: &dyn Disk, now: Instant, hints: Hints, bytes: usize) -> Vec<(BatchId, Batch)> {
         self.begin_step(now);
         self.poll(disk, hints);
+        self.close_surplus();
         let batches = self.read_round(disk, bytes);
         if !self.changes.is_empty() || !self.poller.changed.is_empty() || self.has_more() {
             self.stir();
@@ -246,7 +257,6 @@ impl Tailer {
     fn begin_step(&mut self, now: Instant) {
         let allowed = self.settings.max_open_files.map_or(self.env.budget.source_files(), |set| set.get() as usize);
         (self.now, self.max_open) = (now, allowed.min(self.affordable));
-        self.make_way(self.max_open);
     }
 
     pub fn take_changes(&mut self) -> Vec<Change> {
@@ -299,22 +309,37 @@ impl Tailer {
         folder.is_stale = true;
     }
 
-    /// Closes finished files while more than so many are open.
-    fn make_way(&mut self, most: usize) {
-        while self.open.len() > most
+    /// Of the files that are cheap to open again.
+    fn close_surplus(&mut self) {
+        let surplus = self.open.len().saturating_sub(self.max_open);
+        let cheap = self.open.extract_if(.., |file, content| is_cheap(&self.tails[file], content));
+        cheap.take(surplus).for_each(drop);
+    }
+
+    /// Whether a gzipped file may keep its unpacker, whose buffers take as much memory as many other open files.
+    fn admits_unpacker(&mut self, file: FileId) -> bool {
+        let most = (self.max_open / FILES_PER_UNPACKER).max(USUAL_UNPACKERS);
+        if self.unpacking.len() >= most {
+            self.unpacking.retain(|file| self.open.contains_key(file));
+        }
+        let has_room = self.unpacking.len() < most;
+        self.unpacking.extend(has_room.then_some(file));
+        has_room
+    }
+
+    /// Keeps a file open if descriptors allow. It is then cheaper to visit, and can be finished even if it is deleted.
+    fn keep_open(&mut self, file: FileId, content: Content) {
+        if content.is_gzip() && self.tails[&file].name().is_some() && !self.admits_unpacker(file) {
+            return;
+        }
+        while self.open.len() >= self.max_open
             && let Some(other) = self.finished.pop_first()
         {
             if self.tails.get(&other).is_some_and(|tail| tail.is_finished()) {
                 self.open.remove(&other);
             }
         }
-    }
-
-    /// Keeps a file open if descriptors allow. It is then cheaper to visit, and can be finished even if it is deleted.
-    fn keep_open(&mut self, file: FileId, content: Content) {
-        self.make_way(self.max_open - 1);
-        // A file without a name cannot be opened again, and a gzipped one must then be unpacked from its start.
-        let is_cheap = |file: &FileId, content: &Content| self.tails[file].name().is_some() && !content.is_gzip();
+        let is_cheap = |file: &FileId, content: &Content| is_cheap(&self.tails[file], content);
         if self.open.len() >= self.max_open && !is_cheap(&file, &content) {
             let other = self.open.iter().rfind(|(file, content)| is_cheap(file, content)).map(|(&file, _)| file);
             other.and_then(|other| self.open.remove(&other));

@@ -207,7 +207,8 @@ impl Tailer {
             let changed_at = |file: &FileId| self.tails.get(file).map(|tail| tail.changed_at);
             poller.lively.retain(|file, ()| changed_at(file).is_some_and(|at| self.now < at + LIVELY));
             files.extend(self.open.keys().filter(|file| self.tails[file].name().is_none()));
-            poller.tidy_at = self.now + TIDY_REST_PER_FILE * self.open.len().max(poller.lively.len()) as u32;
+            let rest = TIDY_REST_PER_FILE * self.open.len().max(poller.lively.len()) as u32;
+            poller.tidy_at = self.now + rest.min(LONGEST_TICK);
         }
         let lively = sweep(&poller.lively, &mut poller.last_lively, SWEEP);
         files.extend(lively.into_iter().filter(|file| self.tails.contains_key(file)));

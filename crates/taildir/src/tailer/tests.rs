@@ -69,3 +69,27 @@ async fn what_is_retained_stays_flat_with_one_hot_file_among_a_thousand_idle_one
         assert!(tailer.turns.is_empty() && tailer.tails.values().all(|tail| tail.replays.is_empty()));
     }
 }
+
+#[tokio::test]
+async fn few_gzipped_files_keep_their_unpackers_and_none_once_it_is_finished() {
+    const FILES: usize = USUAL_UNPACKERS + 10;
+    let (root, disk) = (tempfile::tempdir().unwrap(), Env::real().disk);
+    let mut tailer = tailer(root.path());
+    tailer.settings.max_open_files = 1000.try_into().ok();
+    let mut zipper = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    zipper.write_all(format!("{:999}\n", "").repeat(599).as_bytes()).unwrap();
+    let rest = zipper.finish().unwrap();
+    for number in 0..FILES {
+        let mut zipper = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        writeln!(zipper, "{number}").unwrap();
+        fs::write(root.path().join(format!("{number}.log.1.gz")), [&zipper.finish().unwrap()[..], &rest].concat())
+            .unwrap();
+    }
+    let (mut events, mut most_open) = (0, 0);
+    while events < 600 * FILES {
+        let now = if tailer.has_more() { tailer.now } else { tailer.wake_at() };
+        events += tailer.step(&*disk, now, Hints::default(), 1).iter().map(|(_, batch)| batch.len()).sum::<usize>();
+        most_open = most_open.max(tailer.open.len());
+    }
+    assert_eq!((events, most_open, tailer.open.len()), (600 * FILES, USUAL_UNPACKERS, 0));
+}

@@ -94,7 +94,9 @@ impl Tailer {
                 false => self.replay(file, &mut content)?,
             };
             // An unpacker's buffers are too large to keep for nothing.
-            let is_spent = content.is_gzip() && matches!(outcome, Outcome::Idle(_));
+            let is_spent = content.is_gzip()
+                && (matches!(outcome, Outcome::Idle(_))
+                    || matches!(outcome, Outcome::Batch { has_more: false, .. }) && self.tail(file).is_finished());
             if !matches!(outcome, Outcome::Other) && !is_spent {
                 self.keep_open(file, content);
             }
