@@ -84,9 +84,8 @@ fn warm_page_cache(bytes: usize) {
     (0..bytes / block.len()).try_for_each(|_| file.write_all(&block)).expect("fill the temporary file");
 }
 
-/// A program that was just written lies in the page cache in pieces of up to 2 MiB, and Linux may map each whole.
-fn uncache(program: &std::path::Path) {
-    let file = std::fs::File::open(program).expect("open the program");
-    file.sync_data().expect("sync the program");
-    rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed).expect("drop the program from the page cache");
+fn uncache(path: &std::path::Path) {
+    let file = std::fs::File::open(path).expect("open the file");
+    file.sync_data().expect("sync the file");
+    rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed).expect("drop the file from the page cache");
 }

@@ -27,6 +27,8 @@ const TRIES: usize = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Limit {
+    /// From the disk, and not from the page cache.
+    Read,
     Copy,
     /// Of so many files into one.
     SyncedCopy(u64),
@@ -51,6 +53,7 @@ pub enum Codec {
 impl Limit {
     pub fn name(self) -> String {
         match self {
+            Limit::Read => "plain read".into(),
             Limit::Copy => "plain copy".into(),
             Limit::SyncedCopy(_) => "synced copy".into(),
             Limit::Codec(codec) => format!("{codec:?} alone").to_lowercase(),
@@ -93,6 +96,11 @@ impl Limit {
             }
             Limit::Codec(codec) => cost::of_work(|| codec.compress(&piece.text).expect("compress")),
             Limit::Cipher => decipher(piece),
+            Limit::Read => {
+                files.iter().for_each(|file| crate::uncache(file));
+                let nowhere = File::create("/dev/null");
+                cost::of_work(|| nowhere.and_then(|to| copy(files, to, false)).expect("read the input"))
+            }
             _ => cost::of_work(|| {
                 let to = File::create(dir.path().join("copy"));
                 to.and_then(|to| copy(files, to, self != Limit::Copy)).expect("copy the input");
@@ -124,9 +132,12 @@ fn copy(from: &[PathBuf], mut to: File, is_synced: bool) -> io::Result<()> {
 
 /// The piece, in so many files.
 fn spread(piece: &Piece, files: u64, dir: &Path) -> Vec<PathBuf> {
-    let paths = Vec::from_iter((0..files).map(|number| dir.join(format!("app-{number}.log"))));
-    paths.iter().zip(piece.runs(piece.lines.div_ceil(files))).for_each(feed::append);
-    paths
+    let write = |(number, text)| {
+        let path = dir.join(format!("app-{number}.log"));
+        feed::append((&path, text));
+        path
+    };
+    piece.runs(piece.lines.div_ceil(files)).enumerate().map(write).collect()
 }
 
 fn decipher(piece: &Piece) -> Cost {

@@ -47,7 +47,7 @@ pub struct Args {
     /// Give no system more input than this at a time
     #[arg(long, value_parser = clap::value_parser!(u64).range(1..))]
     megabytes: Option<u64>,
-    /// How often flumen runs; the median is shown
+    /// How often flumen runs, and each peer that comes near it; the median is shown
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     runs: u32,
     /// Tail the lines of the text files below this folder, in the rows that take any text
@@ -95,9 +95,13 @@ pub fn run(args: &Args, flumen: &Path) -> Result<(), String> {
         for row in rows {
             println!("{}", row.name);
             let systems = row.systems().filter(|system| args.only.is_empty() || args.only.contains(system));
-            let entries = systems.map(|system| entry(&site, &row, system, &mut limits)).inspect(report::print_entry);
             let mut result =
-                RowResult { group: group.into(), name: row.name.clone(), entries: entries.collect(), findings: vec![] };
+                RowResult { group: group.into(), name: row.name.clone(), entries: vec![], findings: vec![] };
+            for system in systems {
+                let entry = entry(&site, &row, system, result.of(System::Flumen), &mut limits);
+                report::print_entry(&entry);
+                result.entries.push(entry);
+            }
             result.findings = verdict::judge(&row, &result, &results);
             println!("  {}", report::verdict(&result));
             results.push(result);
@@ -140,11 +144,25 @@ fn takes_any_text(row: &Row) -> bool {
     row.text == ACCESS && row.source == Source::Taildir && row.expect.is_none() && !reads_bodies
 }
 
+/// Within so many times flumen's CPU, the noise of a single run of a peer could decide a verdict.
+const NEAR: f64 = 4.0;
+
 /// A system that fails ends only its own run.
-fn entry(site: &Site, row: &Row, system: System, limits: &mut Vec<((Limit, Text), Entry)>) -> Entry {
+fn entry(
+    site: &Site,
+    row: &Row,
+    system: System,
+    ours: Option<&Figures>,
+    limits: &mut Vec<((Limit, Text), Entry)>,
+) -> Entry {
     let measure = |run: &dyn Fn() -> Figures| {
-        let runs = if system == System::Flumen { site.args.runs } else { 1 };
-        let runs = catch_unwind(AssertUnwindSafe(|| (0..runs).map(|_| run()).collect())).map_err(|panic| {
+        let all = || {
+            let first = run();
+            let is_near = ours.is_some_and(|ours| first.cpu_per_gigabyte() < NEAR * ours.cpu_per_gigabyte());
+            let runs = if system == System::Flumen || system != System::Limit && is_near { site.args.runs } else { 1 };
+            (1..runs).map(|_| run()).chain([first]).collect()
+        };
+        let runs = catch_unwind(AssertUnwindSafe(all)).map_err(|panic| {
             let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
             format!("failed: {:.100}", text.unwrap_or_default())
         })?;
@@ -161,7 +179,7 @@ fn entry(site: &Site, row: &Row, system: System, limits: &mut Vec<((Limit, Text)
     }
     if let Some(stand_in) = row.stand_in.as_ref().filter(|_| system.is_flume()) {
         let name = if stand_in.keys.contains("i1.type") { "Flume with Java" } else { "Flume without it" };
-        return Entry { name: name.into(), ..entry(site, stand_in, system, limits) };
+        return Entry { name: name.into(), ..entry(site, stand_in, system, ours, limits) };
     }
     let syncs = match row.peers.filter(|_| PEERS.contains(&system)) {
         Some(flow) => peers::binary(system, site.args).and(peers::flow(system, flow)).map(|(syncs, _)| syncs),

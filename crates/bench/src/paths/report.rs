@@ -113,8 +113,10 @@ fn markdown(rows: &[RowResult]) -> String {
             // Where there is no speed, the output says why.
             let speed = |cells: &[String; 6]| cells[if cells[1].is_empty() { 4 } else { 1 }].clone();
             let name = format!("`{}`", row.name);
-            text +=
-                &line(&[&name, &speed(&ours), &ours[2], &ours[3], &speed(&flume), &flume[2], &limit[1], &verdict(row)]);
+            let is_right = flume[4].starts_with("each once") || flume[4] == "counted";
+            let is_plain = flume[1].is_empty() || is_right && !flume[4].ends_with(" ms");
+            let verdict = verdict(row) + &if is_plain { String::new() } else { format!(". Flume: {}", flume[4]) };
+            text += &line(&[&name, &speed(&ours), &ours[2], &ours[3], &speed(&flume), &flume[2], &limit[1], &verdict]);
         }
     }
     text

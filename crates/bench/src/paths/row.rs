@@ -232,7 +232,7 @@ impl Row {
         [System::Flumen].into_iter().chain(others).chain(self.limit.map(|_| System::Limit))
     }
 
-    /// The lines of the smallest input. Every other is this times a power of two.
+    /// The lines of the smallest input. Every other is a multiple.
     pub fn unit(&self) -> u64 {
         (250_000 / self.text.line_bytes()).max(1) * self.collectors.max(1) as u64
     }

@@ -77,13 +77,15 @@ fn kafka() -> Vec<Row> {
     let sink = "k1.type = org.apache.flume.sink.kafka.KafkaSink; k1.kafka.bootstrap.servers = @kafka; \
         k1.kafka.topic = @topic; k1.kafka.producer.acks = all; k1.kafka.producer.linger.ms = 5; \
         k1.kafka.producer.batch.size = 262144";
-    let channel = "sinks =; c1.type = org.apache.flume.channel.kafka.KafkaChannel; c1.kafka.topic = @topic; \
+    let channel = "c1.type = org.apache.flume.channel.kafka.KafkaChannel; c1.kafka.topic = @topic; \
         c1.kafka.bootstrap.servers = @kafka; c1.parseAsFlumeEvent = false";
     let from_kafka = |name| row(name).source(Source::Kafka).unordered().most(260);
     vec![
         row("kafka-sink").keys(sink).output(Output::Kafka).peers("kafka-sink"),
         from_kafka("kafka-source").peers("kafka-source"),
-        row("kafka-channel").keys(channel).output(Output::Kafka),
+        row("kafka-lz4").keys(sink).keys("k1.kafka.producer.compression.type = lz4").output(Output::Kafka),
+        row("kafka-channel").keys(channel).keys("sinks =").output(Output::Kafka),
+        row("kafka-channel-drained").keys(channel).keys("c1.kafka.consumer.group.id = @topic").unordered().most(520),
         (from_kafka("kafka-hdfs").keys(FILE).keys(HDFS_SINK).keys(INTO_HDFS))
             .keys("k1.hdfs.fileType = CompressedStream; k1.hdfs.codeC = gzip")
             .output(Output::Hdfs)
@@ -250,7 +252,7 @@ fn commands() -> Vec<Row> {
         main_job("check").timed(Timed::Check).no_flume().target(Target::None),
         row("avro-client").source(Source::AvroClient),
         encrypting("decrypt").timed(Timed::Decrypt).no_flume().limit(Limit::Cipher),
-        backlog("channel-verify", 500).timed(Timed::Verify).limit(Limit::Copy),
+        backlog("channel-verify", 500).timed(Timed::Verify).limit(Limit::Read),
     ]
 }
 

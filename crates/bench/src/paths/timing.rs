@@ -7,7 +7,7 @@ use std::process::Stdio;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use flumen_testkit::{Usage, wait_until};
+use flumen_testkit::{Usage, files_under, wait_until};
 
 use super::clock::{Round, SILENCE, watch};
 use super::feed;
@@ -170,6 +170,7 @@ impl Trial<'_> {
         let piece = site.piece(row.text, 10 * row.streams as u64);
         piece.owe(None, &mut self.owed);
         feed::stage(&self.rig, &piece);
+        // A program that was just written lies in the page cache in pieces of up to 2 MiB, and Linux may map each whole.
         crate::uncache(peers::binary(self.rig.system, site.args).unwrap_or(site.flumen));
         self.rig.start("");
         self.wait_for_output();
@@ -243,7 +244,10 @@ impl Trial<'_> {
         let queued = || rig.count(Count::Queued);
         let filling = watch(rig, &piece, (&pids, cpu), 0..piece.lines, queued, feed::nothing()).figures.cost;
         assert!(self.rig.agents[0].terminate().success(), "flumen did not stop cleanly");
-        let verify = || cost::of_command(&mut self.rig.command("channel verify"), self.rig.perf());
+        let verify = || {
+            files_under(self.rig.folder(0).join("data")).iter().for_each(|segment| crate::uncache(segment));
+            cost::of_command(&mut self.rig.command("channel verify"), self.rig.perf())
+        };
         let verifying = (row.timed == Timed::Verify).then(verify);
 
         std::fs::write(self.rig.agents[0].config_file(), self.rig.config("")).expect("write the configuration");

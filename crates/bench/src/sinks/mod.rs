@@ -142,7 +142,8 @@ fn print_ratios(Row { name, own, flumen, flume, .. }: &Row) {
         |what, value| print(what, value, if value < 1.0 / 3.0 { "under 0.33, met" } else { "under 0.33, MISSED" });
     println!("\n{name}");
     if let Some(own) = own {
-        print("Rate, times that of the server's own client", flumen.events_per_second() / own.events_per_second(), "1");
+        let rate = flumen.events_per_second() / own.events_per_second();
+        print("Rate, times that of the server's own client", rate, &format!("1, {}", crate::met(rate >= 1.0)));
     }
     under_a_third("The agent's share of its and the server's CPU", agent / (agent + flumen.server_micros()));
     if let Some(flume) = flume.as_ref().and_then(Figures::agent_micros) {
