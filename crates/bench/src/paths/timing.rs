@@ -140,6 +140,9 @@ impl Trial<'_> {
             feed::stage(rig, piece);
             crate::settle();
             crate::warm_memory(2 * piece.text.len());
+            if rig.row.output == Output::Buckets {
+                crate::warm_page_cache(2 * piece.text.len());
+            }
             recording = rig.perf().filter(|_| rig.row.source != Source::AvroClient).map(|perf| perf.attach(&pids));
             cpu = cost::cpu(&pids);
         });
