@@ -61,7 +61,7 @@ pub struct Tailer {
     open: BTreeMap<FileId, Content>,
     /// The open files that were finished at their last turn, and so are the first to give way.
     finished: BTreeSet<FileId>,
-    /// Has every open file that is gzipped and has a name.
+    /// The gzipped files that may keep their unpackers between turns.
     unpacking: BTreeSet<FileId>,
     max_open: usize,
     /// Lowered when the process has run out of descriptors.
@@ -309,15 +309,21 @@ impl Tailer {
         folder.is_stale = true;
     }
 
-    /// Of the files that are cheap to open again.
+    /// Of the files that are cheap to open again, and the finished first.
     fn close_surplus(&mut self) {
-        let surplus = self.open.len().saturating_sub(self.max_open);
-        let cheap = self.open.extract_if(.., |file, content| is_cheap(&self.tails[file], content));
-        cheap.take(surplus).for_each(drop);
+        for may_be_unfinished in [false, true] {
+            let surplus = self.open.len().saturating_sub(self.max_open);
+            let may_go =
+                |tail: &Tail, content: &Content| is_cheap(tail, content) && (may_be_unfinished || tail.is_finished());
+            self.open.extract_if(.., |file, content| may_go(&self.tails[file], content)).take(surplus).for_each(drop);
+        }
     }
 
-    /// Whether a gzipped file may keep its unpacker, whose buffers take as much memory as many other open files.
-    fn admits_unpacker(&mut self, file: FileId) -> bool {
+    /// An unpacker takes as much memory as many open files. So past a few, a gzipped file is read to its end at once.
+    fn may_pause(&mut self, file: FileId) -> bool {
+        if !self.open.get(&file).is_some_and(Content::is_gzip) || self.unpacking.contains(&file) {
+            return true;
+        }
         let most = (self.max_open / FILES_PER_UNPACKER).max(USUAL_UNPACKERS);
         if self.unpacking.len() >= most {
             self.unpacking.retain(|file| self.open.contains_key(file));
@@ -329,9 +335,6 @@ impl Tailer {
 
     /// Keeps a file open if descriptors allow. It is then cheaper to visit, and can be finished even if it is deleted.
     fn keep_open(&mut self, file: FileId, content: Content) {
-        if content.is_gzip() && self.tails[&file].name().is_some() && !self.admits_unpacker(file) {
-            return;
-        }
         while self.open.len() >= self.max_open
             && let Some(other) = self.finished.pop_first()
         {

@@ -85,11 +85,12 @@ async fn few_gzipped_files_keep_their_unpackers_and_none_once_it_is_finished() {
         fs::write(root.path().join(format!("{number}.log.1.gz")), [&zipper.finish().unwrap()[..], &rest].concat())
             .unwrap();
     }
-    let (mut events, mut most_open) = (0, 0);
+    let (mut events, mut most_begun) = (0, 0);
     while events < 600 * FILES {
         let now = if tailer.has_more() { tailer.now } else { tailer.wake_at() };
         events += tailer.step(&*disk, now, Hints::default(), 1).iter().map(|(_, batch)| batch.len()).sum::<usize>();
-        most_open = most_open.max(tailer.open.len());
+        let is_begun = |file: &&FileId| tailer.tails[*file].known.mark.position > 0;
+        most_begun = most_begun.max(tailer.open.keys().filter(is_begun).count());
     }
-    assert_eq!((events, most_open, tailer.open.len()), (600 * FILES, USUAL_UNPACKERS, 0));
+    assert_eq!((events, most_begun, tailer.open.len()), (600 * FILES, USUAL_UNPACKERS + 1, 0));
 }

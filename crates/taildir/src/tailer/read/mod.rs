@@ -111,10 +111,10 @@ impl Tailer {
                 } else if tail.replays.is_empty() {
                     self.turns.reached(seat, tail.known.mark.position);
                 }
-                if has_more {
-                    self.turns.push(seat);
-                }
                 let headers = self.former.headers(&self.groups[tail.group], &tail.known.path);
+                if has_more {
+                    if self.may_pause(file) { self.turns.push(seat) } else { self.turns.push_front(seat) }
+                }
                 return Some((id, batch.with_shared_headers(headers)));
             }
             Outcome::Again => self.turns.push(seat),
