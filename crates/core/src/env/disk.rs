@@ -74,6 +74,8 @@ pub trait File: Send + Sync {
     fn set_len(&self, len: u64) -> io::Result<()>;
     /// Makes the contents and the length survive a power cut, but not the name.
     fn sync(&self) -> io::Result<()>;
+    /// Advises that a sync will follow. The disk starts on the contents, and a failure shows in that sync.
+    fn start_sync(&self) {}
     /// Advises that the synced bytes before `end` need not stay in the page cache.
     fn uncache(&self, _end: NonZeroU64) {}
     fn metadata(&self) -> io::Result<Metadata>;

@@ -7,6 +7,7 @@ use rustix::io::{Errno, retry_on_intr};
 use std::fs;
 use std::io::{self, IoSlice};
 use std::num::NonZeroU64;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirEntryExt, FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -149,6 +150,14 @@ impl File for fs::File {
 
     fn sync(&self) -> io::Result<()> {
         self.sync_data()
+    }
+
+    fn start_sync(&self) {
+        // SAFETY: it takes no pointers, and the descriptor is open.
+        #[expect(unsafe_code)]
+        unsafe {
+            libc::sync_file_range(self.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE)
+        };
     }
 
     fn uncache(&self, end: NonZeroU64) {

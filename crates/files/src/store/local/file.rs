@@ -30,7 +30,7 @@ pub struct LocalFile {
     writing: Option<Task<Result<()>>>,
 }
 
-struct Handle {
+pub struct Handle {
     store: LocalStore,
     path: String,
     file: Arc<dyn File>,
@@ -86,8 +86,8 @@ impl OpenFile for LocalFile {
 
     async fn sync(&mut self) -> Result<BoxFuture<'static, Result<()>>> {
         self.finish_writing().await?;
-        let (handle, old_end) = (self.handle.clone(), NonZeroU64::new(self.length.saturating_sub(CACHED_BYTES)));
-        Ok(Box::pin(async move { handle.store.clone().wait_for("a sync", move |_| handle.sync(old_end)).await }))
+        let old_end = NonZeroU64::new(self.length.saturating_sub(CACHED_BYTES));
+        Ok(self.handle.store.sync(self.handle.clone(), old_end))
     }
 
     async fn close(mut self: Box<Self>) -> Result<()> {
@@ -124,8 +124,14 @@ impl Handle {
         written.clone().map(drop)
     }
 
+    /// Blocks. A failure shows in the sync that follows.
+    pub fn start_sync(&self) {
+        let _ = self.write_waiting();
+        self.file.start_sync();
+    }
+
     /// Blocks.
-    fn sync(&self, old_end: Option<NonZeroU64>) -> Result<()> {
+    pub fn sync(&self, old_end: Option<NonZeroU64>) -> Result<()> {
         self.write_waiting()?;
         let mut failed = self.sync_failed.lock();
         let synced = if *failed { Err(io::Error::other("an earlier sync failed")) } else { self.file.sync() };

@@ -1,6 +1,7 @@
 //! The local disk as a [`FileStore`].
 
 mod file;
+mod syncs;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -9,9 +10,11 @@ use flumen_core::env::{Disk, FileKind, Open};
 use flumen_core::stats::{Peer, Stats};
 use flumen_core::store::{FileStore, OpenFile, Renamed};
 use flumen_core::{Env, Error, ErrorKind, Result};
+use parking_lot::Mutex;
 use std::io::{self, ErrorKind::*};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
+use syncs::DueSync;
 use tokio::sync::RwLock;
 
 /// A call syncs its folder even when it finds its work done: a process that was killed may have made the change and
@@ -25,11 +28,13 @@ pub struct LocalStore {
     /// Held shared by each write under way. A write outlives a dropped file, and must not land after a cut.
     writes: Arc<RwLock<()>>,
     small_writes: Arc<OnceLock<SmallWrites>>,
+    due_syncs: Arc<Mutex<Vec<DueSync>>>,
 }
 
 impl LocalStore {
     pub fn new(env: Env, stats: Stats, folder: &str) -> Self {
-        Self { env, stats, folder: folder.into(), writes: Arc::default(), small_writes: Arc::default() }
+        let (writes, small_writes, due_syncs) = Default::default();
+        Self { env, stats, folder: folder.into(), writes, small_writes, due_syncs }
     }
 
     async fn run<T: Send + 'static>(
