@@ -71,6 +71,11 @@ impl Piece {
         Piece { text, lines, stream, file: OnceLock::new(), unchanged: OnceLock::new() }
     }
 
+    /// The same lines in another form.
+    pub fn with_text(&self, text: Vec<u8>) -> Piece {
+        Piece { text, lines: self.lines, stream: self.stream, file: OnceLock::new(), unchanged: OnceLock::new() }
+    }
+
     /// A finished file, outside every tailed folder.
     pub fn file(&self) -> &Path {
         let write = || {

@@ -70,7 +70,7 @@ fn source(source: Source) -> String {
         Source::SyslogTcp => listening("syslogtcp", "host", "port"),
         Source::SyslogUdp => listening("syslogudp", "host", "port"),
         Source::MultiportSyslog => listening("multiport_syslogtcp", "host", "ports"),
-        Source::Http => listening("http", "bind", "port"),
+        Source::Http | Source::HttpText => listening("http", "bind", "port"),
         Source::Thrift => listening("thrift", "bind", "port"),
         Source::Avro(_) | Source::AvroClient => listening("avro", "bind", "port"),
         Source::Kafka => "r1.type = org.apache.flume.source.kafka.KafkaSource; r1.kafka.bootstrap.servers = @kafka; \

@@ -1,5 +1,6 @@
 //! What the rows that change or route lines should make of each. An access line's fields have fixed places.
 
+use super::forms::flume_events;
 use super::wire::ten_headers_of;
 use crate::input::PHONE;
 use crate::tally::Owed;
@@ -43,6 +44,10 @@ pub fn as_json(line: &[u8], owed: &mut Owed) {
     serde_json::to_writer(&mut json, &String::from_utf8_lossy(&line[..line.len() - 1])).expect("write to memory");
     json.extend(b"}\n");
     owed.add(0, &json);
+}
+
+pub fn flume_event(line: &[u8], owed: &mut Owed) {
+    owed.add(0, &flume_events(line));
 }
 
 pub fn no_headers(line: &[u8], owed: &mut Owed) {

@@ -33,6 +33,8 @@ type Reply = fn(&mut Connection) -> io::Result<()>;
 
 /// The agents are frozen meanwhile, so that they find a backlog.
 pub fn stage(rig: &Rig, piece: &Piece) {
+    let formed = rig.row.form.map(|form| piece.with_text(form(&piece.text)));
+    let piece = formed.as_ref().unwrap_or(piece);
     match rig.row.source {
         Source::Taildir | Source::Spooldir => match &tailed_files(rig)[..] {
             [_] => piece.link_into(&rig.folder(0).join("logs")),
@@ -70,6 +72,7 @@ pub fn prepare<'a>(rig: &Rig<'a>, piece: &'a Piece) -> Sending<'a> {
         Source::NetcatUdp => datagrams(rig, piece.runs(1).map(Vec::from).collect()),
         Source::SyslogUdp => datagrams(rig, piece.runs(1).map(syslog).collect()),
         Source::Http => requests(rig, piece, 100, wire::http, wire::http_reply),
+        Source::HttpText => requests(rig, piece, 100, wire::http_text, wire::http_reply),
         Source::Thrift => requests(rig, piece, 100, wire::thrift, wire::thrift_reply),
         Source::Avro(events) => {
             let each = if matches!(events, Events::Bare | Events::TenHeaders) { 100 } else { 5000 };

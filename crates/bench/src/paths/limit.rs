@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
+use aes_gcm::aead::consts::U12;
+use aes_gcm::{AeadInOut, AesGcm, KeyInit};
 use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
 use base64::Engine;
 use base64::engine::{Simd, general_purpose::NO_PAD};
@@ -35,6 +37,8 @@ pub enum Limit {
     Codec(Codec),
     /// Each line out of base64 and AES-GCM, in memory.
     Cipher,
+    /// Each line into SM4-GCM and base64, in memory.
+    Sm4,
     Put,
 }
 
@@ -58,6 +62,7 @@ impl Limit {
             Limit::SyncedCopy(_) => "synced copy".into(),
             Limit::Codec(codec) => format!("{codec:?} alone").to_lowercase(),
             Limit::Cipher => "the cipher alone".into(),
+            Limit::Sm4 => "SM4-GCM alone".into(),
             Limit::Put => "hdfs dfs -put".into(),
         }
     }
@@ -69,7 +74,7 @@ impl Limit {
     pub fn measure(self, site: &Site, row: &Row) -> Figures {
         let usual = match self {
             Limit::Codec(Codec::Bzip2 | Codec::Xz) => 4,
-            Limit::Codec(Codec::Deflate) => 64,
+            Limit::Codec(Codec::Deflate) | Limit::Sm4 => 64,
             Limit::Codec(_) => 260,
             _ => row.most,
         };
@@ -96,6 +101,7 @@ impl Limit {
             }
             Limit::Codec(codec) => cost::of_work(|| codec.compress(&piece.text).expect("compress")),
             Limit::Cipher => decipher(piece),
+            Limit::Sm4 => cost::of_work(|| encipher_with_sm4(piece)),
             Limit::Read => {
                 files.iter().for_each(|file| crate::uncache(file));
                 let nowhere = File::create("/dev/null");
@@ -156,6 +162,18 @@ fn decipher(piece: &Piece) -> Cost {
             black_box(key.open_in_place(nonce(), Aad::empty(), &mut sealed).expect("decrypt"));
         }
     })
+}
+
+fn encipher_with_sm4(piece: &Piece) {
+    let key = AesGcm::<sm4::Sm4, U12>::new(&[1; 16].into());
+    let (base64, mut sealed, mut value) = (Simd::url_safe(NO_PAD), Vec::new(), String::new());
+    for line in piece.runs(1) {
+        line.clone_into(&mut sealed);
+        let tag = key.encrypt_inout_detached(&[0; 12].into(), &[], sealed.as_mut_slice().into()).expect("encrypt");
+        sealed.extend_from_slice(&tag);
+        value.clear();
+        base64.encode_string(&sealed, black_box(&mut value));
+    }
 }
 
 /// In one JVM.

@@ -6,6 +6,7 @@ mod config;
 mod expect;
 mod feed;
 mod figures;
+mod forms;
 mod limit;
 mod output;
 mod peers;
@@ -141,7 +142,8 @@ fn choose(args: &Args) -> Result<Vec<(&'static str, Vec<Row>)>, String> {
 
 fn takes_any_text(row: &Row) -> bool {
     let reads_bodies = row.keys.contains("i1.") || row.keys.contains("@schema") || row.output == Output::Lzo;
-    row.text == ACCESS && row.source == Source::Taildir && row.expect.is_none() && !reads_bodies
+    let is_plain = row.source == Source::Taildir && row.form.is_none() && !row.keys.contains("multiline");
+    row.text == ACCESS && is_plain && row.expect.is_none() && !reads_bodies
 }
 
 /// Within so many times flumen's CPU, the noise of a single run of a peer could decide a verdict.

@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 use std::fs::{self, File};
 use std::net::TcpStream;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -11,7 +12,7 @@ use rustix::fs::{CWD, Mode, mkfifoat};
 use tempfile::TempDir;
 
 use super::peers::{self, Peer};
-use super::row::{Output, PEERS, Row, Source, System, Timed};
+use super::row::{Output, PEERS, Row, Source, System, Tier, Timed};
 use super::site::Site;
 use super::{config, output, timing};
 use crate::cost::{self, Perf};
@@ -50,7 +51,7 @@ impl<'a> Rig<'a> {
             fs::create_dir_all(folder).expect("create a folder");
         }
         if row.source == Source::Kafka || row.output == Output::Kafka {
-            site.kafka().create_topic(&rig.name, PARTITIONS);
+            site.kafka().create_topic_with(&rig.name, PARTITIONS, &[("compression.type", row.topic_codec)]);
         }
         if row.output == Output::Posted {
             output::serve_posts(hop, rig.out().join("0/posted"));
@@ -79,7 +80,7 @@ impl<'a> Rig<'a> {
 
     /// The configuration of the last agent, with `more` keys.
     pub fn config(&self, more: &str) -> String {
-        self.fill(&config::last(self.row, self.system, more), self.row.collectors)
+        self.fill(&config::last(self.row, self.row.system_of(Tier::Last, self.system), more), self.row.collectors)
     }
 
     /// The last agent gets `more` keys.
@@ -87,23 +88,25 @@ impl<'a> Rig<'a> {
         if PEERS.contains(&self.system) {
             return self.start_peers();
         }
-        self.agents.push(self.start_agent(&self.config(more), true));
+        self.agents.push(self.start_agent(&self.config(more), Tier::Last));
+        let collector = config::collector(self.row, self.row.system_of(Tier::Collectors, self.system));
         for n in 0..self.row.collectors {
-            self.agents.push(self.start_agent(&self.fill(&config::collector(self.row, self.system), n), false));
+            self.agents.push(self.start_agent(&self.fill(&collector, n), Tier::Collectors));
         }
     }
 
-    fn start_agent(&self, config: &str, is_last: bool) -> Agent {
+    fn start_agent(&self, config: &str, tier: Tier) -> Agent {
         let (site, row) = (self.site, self.row);
+        let (system, is_last) = (row.system_of(tier, self.system), tier == Tier::Last);
         // Counts cost CPU time, so they are kept only where the output cannot show the progress.
         let is_counted =
             is_last && (output::is_counted(row.output) || !matches!(row.timed, Timed::FlatOut | Timed::Idle));
-        let mut options = match self.system {
+        let mut options = match system {
             System::Flume => site.java().equip(Agent::flume(config), is_counted).arg("-XX:+UseParallelGC"),
             System::FlumeAsWritten => site.java().equip(Agent::flume(config), is_counted),
             _ => Agent::flumen(site.flumen, config).metrics(is_counted),
         };
-        if self.system == System::Flumen && config.contains("LengthInterceptor") {
+        if system == System::Flumen && config.contains("LengthInterceptor") {
             options = options.arg("-C").arg(site.java().class_path());
         }
         if is_last && row.output == Output::Hdfs {
@@ -149,8 +152,18 @@ impl<'a> Rig<'a> {
         })
     }
 
+    /// The places in `agents` of those that are timed.
+    fn timed(&self) -> Range<usize> {
+        match self.row.flume_tier {
+            None => 0..self.agents.len(),
+            Some(Tier::Collectors) => 0..1,
+            Some(Tier::Last) => 1..self.agents.len(),
+        }
+    }
+
+    /// Of the processes that are timed.
     pub fn pids(&self) -> Vec<u32> {
-        let agents = self.agents.iter().flat_map(|agent| cost::with_jvm(agent.pid()));
+        let agents = self.agents[self.timed()].iter().flat_map(|agent| cost::with_jvm(agent.pid()));
         agents.chain(self.peers.iter().map(|peer| peer.child.id())).collect()
     }
 
@@ -160,7 +173,7 @@ impl<'a> Rig<'a> {
     }
 
     pub fn while_frozen(&self, work: impl FnOnce()) {
-        let pids = self.pids();
+        let pids = [self.pids(), self.agents.iter().map(Agent::pid).collect()].concat();
         cost::signal(&pids, Signal::STOP);
         work();
         cost::signal(&pids, Signal::CONT);
@@ -186,7 +199,8 @@ impl<'a> Rig<'a> {
     /// Flume is slow to stop, so it gets the time only if it has files to finish.
     pub fn stop(&mut self) {
         if self.system == System::Flumen {
-            for agent in self.agents.iter_mut().rev() {
+            let timed = self.timed();
+            for agent in self.agents[timed].iter_mut().rev() {
                 let status = agent.terminate();
                 assert!(status.success(), "flumen ended with {status}");
             }

@@ -5,6 +5,7 @@
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
+use super::forms::Form;
 use super::limit::Limit;
 use super::verdict::Target;
 use crate::input::{ACCESS, Text};
@@ -15,11 +16,17 @@ pub struct Row {
     pub name: String,
     pub text: Text,
     pub source: Source,
+    /// In which the lines lie in the file or the topic, unless they are plain.
+    pub form: Option<Form>,
+    /// The topic's `compression.type`.
+    pub topic_codec: &'static str,
     /// Files or connections.
     pub streams: usize,
     /// So many agents have the source, and send to one more. With none, one agent does it all.
     pub collectors: usize,
     pub collector_keys: String,
+    /// The tier that is Flume whatever the system, and is not timed.
+    pub flume_tier: Option<Tier>,
     /// Those of the last agent.
     pub keys: String,
     pub output: Output,
@@ -57,6 +64,12 @@ pub enum System {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Tier {
+    Collectors,
+    Last,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Source {
     Taildir,
     Spooldir,
@@ -67,6 +80,8 @@ pub enum Source {
     SyslogUdp,
     MultiportSyslog,
     Http,
+    /// Lines as they are, in the body of a request.
+    HttpText,
     Thrift,
     Avro(Events),
     /// An avro source, fed by the system's own command. That is what is timed.
@@ -132,9 +147,12 @@ pub fn row(name: &str) -> Row {
         name: name.into(),
         text: ACCESS,
         source: Source::Taildir,
+        form: None,
+        topic_codec: "producer",
         streams: 1,
         collectors: 0,
         collector_keys: String::new(),
+        flume_tier: None,
         keys: String::new(),
         output: Output::Text,
         expect: None,
@@ -161,6 +179,10 @@ impl Row {
         Row { source, ..self }.most(if is_raw { 1100 } else { 520 })
     }
 
+    pub fn form(self, form: Form) -> Row {
+        Row { form: Some(form), ..self }.most(520)
+    }
+
     pub fn streams(self, streams: usize) -> Row {
         Row { streams, is_ordered: self.is_ordered && streams == 1, ..self }.most(520)
     }
@@ -168,6 +190,10 @@ impl Row {
     /// The collectors have an avro sink, and the last agent an avro source, unless the keys say otherwise.
     pub fn collectors(self, collectors: usize, keys: &str) -> Row {
         Row { collectors, collector_keys: keys.into(), is_ordered: collectors == 1, ..self }
+    }
+
+    pub fn with_flume_as(self, tier: Tier) -> Row {
+        Row { flume_tier: Some(tier), ..self }.most(260)
     }
 
     pub fn keys(self, keys: &str) -> Row {
@@ -230,6 +256,11 @@ impl Row {
     pub fn systems(&self) -> impl Iterator<Item = System> {
         let others = self.flumes.iter().copied().chain(PEERS.into_iter().filter(|_| self.peers.is_some()));
         [System::Flumen].into_iter().chain(others).chain(self.limit.map(|_| System::Limit))
+    }
+
+    /// What runs in a tier while `system` is timed.
+    pub fn system_of(&self, tier: Tier, system: System) -> System {
+        if self.flume_tier == Some(tier) { System::Flume } else { system }
     }
 
     /// The lines of the smallest input. Every other is a multiple.

@@ -14,7 +14,7 @@ use crate::cost::Perf;
 use crate::input::{ACCESS, Piece, Text, read_real};
 use crate::java::Java;
 
-const SCHEMA: &str = r#"{"type": "record", "name": "Line", "fields": [
+pub const SCHEMA: &str = r#"{"type": "record", "name": "Line", "fields": [
     {"name": "body", "type": {"type": "fixed", "name": "Text", "size": 199}}]}"#;
 const MAKE_KEYS: [&str; 4] = [
     "-genkeypair -keystore server.p12 -alias server -keyalg RSA -dname CN=localhost -ext san=ip:127.0.0.1",

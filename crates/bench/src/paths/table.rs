@@ -1,9 +1,9 @@
 //! The rows.
 
 use super::limit::{Codec, Limit};
-use super::row::{Events, Output, Row, Source, System, Timed, row};
+use super::row::{Events, Output, Row, Source, System, Tier, Timed, row};
 use super::verdict::Target;
-use super::{expect, expect::REGEX};
+use super::{expect, expect::REGEX, forms};
 use crate::input::Text;
 
 const FILE: &str = "c1.type = file; c1.checkpointDir = @dir/checkpoint; c1.dataDirs = @dir/data; c1.capacity = 1000000";
@@ -13,6 +13,7 @@ const TWO_SINKS: &str = "sinks = k1 k2; k2.sink.pathManager.prefix = second; sin
 const HDFS_SINK: &str = "k1.type = hdfs; k1.hdfs.path = file://@out/0; k1.hdfs.useRawLocalFileSystem = true; \
     k1.hdfs.fileType = DataStream; k1.hdfs.rollInterval = 0; k1.hdfs.rollCount = 0; k1.hdfs.rollSize = 536870912";
 const INTO_HDFS: &str = "k1.hdfs.path = @hdfs/%Y%m%d; k1.hdfs.useLocalTimeStamp = true";
+const AS_IT_IS: &str = "k1.sink.serializer.appendNewline = false";
 const DEFLATE: &str = "k1.compression-type = deflate";
 
 pub fn groups() -> Vec<(&'static str, Vec<Row>)> {
@@ -21,12 +22,14 @@ pub fn groups() -> Vec<(&'static str, Vec<Row>)> {
         ("syslog", syslog()),
         ("kafka", kafka()),
         ("sources", sources()),
+        ("file-forms", file_forms()),
         ("channels", channels()),
         ("interceptors", interceptors()),
         ("built-ins", built_ins()),
         ("selectors", selectors()),
         ("formats", formats()),
         ("sinks", sinks()),
+        ("with-flume", with_flume()),
         ("commands", commands()),
         ("inputs", inputs()),
         ("quiet", quiet()),
@@ -79,31 +82,63 @@ fn kafka() -> Vec<Row> {
         k1.kafka.producer.batch.size = 262144";
     let channel = "c1.type = org.apache.flume.channel.kafka.KafkaChannel; c1.kafka.topic = @topic; \
         c1.kafka.bootstrap.servers = @kafka; c1.parseAsFlumeEvent = false";
-    let from_kafka = |name| row(name).source(Source::Kafka).unordered().most(260);
-    vec![
-        row("kafka-sink").keys(sink).output(Output::Kafka).peers("kafka-sink"),
+    let to_kafka = |name: &str| row(name).keys(sink).output(Output::Kafka);
+    let from_kafka = |name: &str| row(name).source(Source::Kafka).unordered().most(260);
+    let drained = |name| row(name).keys(channel).keys("c1.kafka.consumer.group.id = @topic").unordered().most(520);
+    let codecs = [("gzip", Codec::Deflate), ("snappy", Codec::Snappy), ("lz4", Codec::Lz4), ("zstd", Codec::Zstd)];
+    let compressed = codecs.map(|(name, codec)| {
+        let key = format!("k1.kafka.producer.compression.type = {name}");
+        let reading = Row { topic_codec: name, ..from_kafka(&format!("kafka-source-{name}")) };
+        [to_kafka(&format!("kafka-sink-{name}")).keys(&key).limit(Limit::Codec(codec)), reading]
+    });
+    let plain = [
+        to_kafka("kafka-sink").peers("kafka-sink"),
         from_kafka("kafka-source").peers("kafka-source"),
-        row("kafka-lz4").keys(sink).keys("k1.kafka.producer.compression.type = lz4").output(Output::Kafka),
+        to_kafka("kafka-sink-events").keys("k1.useFlumeEventFormat = true").expect(expect::flume_event),
+        from_kafka("kafka-source-events").keys("r1.useFlumeEventFormat = true").form(forms::flume_events),
         row("kafka-channel").keys(channel).keys("sinks =").output(Output::Kafka),
-        row("kafka-channel-drained").keys(channel).keys("c1.kafka.consumer.group.id = @topic").unordered().most(520),
+        drained("kafka-channel-drained"),
+        drained("kafka-channel-events").keys("c1.parseAsFlumeEvent = true"),
         (from_kafka("kafka-hdfs").keys(FILE).keys(HDFS_SINK).keys(INTO_HDFS))
             .keys("k1.hdfs.fileType = CompressedStream; k1.hdfs.codeC = gzip")
             .output(Output::Hdfs)
             .limit(Limit::Codec(Codec::Deflate)),
-    ]
+    ];
+    plain.into_iter().chain(compressed.into_iter().flatten()).collect()
 }
 
 fn sources() -> Vec<Row> {
+    let posted = |name| row(name).source(Source::HttpText).keys("r1.handler.mandatoryParameters = host");
+    let blob = |name| posted(name).keys("r1.handler = org.apache.flume.source.http.BLOBHandler").keys(AS_IT_IS);
     vec![
         row("spooldir").source(Source::Spooldir),
         row("exec").source(Source::Exec),
         row("netcat").source(Source::Netcat),
         row("netcatudp").source(Source::NetcatUdp).unordered(),
         row("http-source").source(Source::Http),
+        blob("http-blob"),
+        posted("http-lines").keys("r1.handler = lines").or_for_flume(blob("")),
         row("thrift-source").source(Source::Thrift),
         row("avro-source").source(Source::Avro(Events::Bare)),
         row("stress").source(Source::Stress).text(Text::Stress),
         row("seq").source(Source::Seq).text(Text::Numbers).most(40),
+    ]
+}
+
+fn file_forms() -> Vec<Row> {
+    let spooled = |name| row(name).source(Source::Spooldir);
+    let gbk = |row: Row| row.text(Text::Chinese).form(forms::gbk).keys("r1.inputCharset = GBK").most(260);
+    let blobs = "r1.deserializer = org.apache.flume.sink.solr.morphline.BlobDeserializer$Builder; \
+        r1.deserializer.maxBlobLength = 250000";
+    vec![
+        row("taildir-offsets").keys("r1.byteOffsetHeader = true"),
+        gbk(row("taildir-gbk")).or_for_flume(row("")),
+        row("multiline").keys(r"r1.multiline.startPattern = ^\\d+\\.\\d[01]\\.").or_for_flume(row("")),
+        row("containerd").keys("r1.format = container").form(forms::cri).or_for_flume(row("")),
+        row("docker").keys("r1.format = container").form(forms::docker).or_for_flume(row("")),
+        gbk(spooled("spooldir-gbk")),
+        spooled("spooldir-avro").keys("r1.deserializer = AVRO").form(forms::avro),
+        spooled("spooldir-blob").keys(blobs).keys(AS_IT_IS).no_flume(),
     ]
 }
 
@@ -116,6 +151,8 @@ fn channels() -> Vec<Row> {
     let as_written = |name| row(name).keys(defaults).flumes(&[System::FlumeAsWritten]);
     vec![
         row("encrypted").keys(FILE).keys(encrypted),
+        (row("encrypted-sm4").keys(FILE).keys(encrypted).keys("c1.encryption.cipherProvider = SM4-GCM").most(260))
+            .or_for_flume(row("").keys(FILE)),
         row("spillable").keys(FILE).keys("c1.type = SPILLABLEMEMORY; c1.memoryCapacity = 100000; c1.capacity ="),
         as_written("memory-defaults").keys("c1.capacity = 100; c1.transactionCapacity = 100"),
         as_written("file-defaults").keys(FILE).keys("c1.transactionCapacity = 10000"),
@@ -170,7 +207,8 @@ fn built_ins() -> Vec<Row> {
     ];
     let unpacking = unpacking.map(|it| it.or_for_flume(row("").source(Source::Avro(Events::Bare))));
     let encrypt = encrypting("encrypt").or_for_flume(encrypting("").keys("i1.type = EncryptInterceptor$Builder"));
-    unpacking.into_iter().chain(others.map(|it| it.or_for_flume(row("")))).chain([encrypt]).collect()
+    let sm4 = encrypting("encrypt-sm4").keys("i1.algorithm = SM4-GCM").no_flume().limit(Limit::Sm4);
+    unpacking.into_iter().chain(others.map(|it| it.or_for_flume(row("")))).chain([encrypt, sm4]).collect()
 }
 
 fn encrypting(name: &str) -> Row {
@@ -244,6 +282,17 @@ fn sinks() -> Vec<Row> {
             .output(Output::Posted),
         discarding("logger").most(260),
         discarding("null").limit(Limit::Copy),
+    ]
+}
+
+/// While a fleet is switched, a hop has Flume at one end.
+fn with_flume() -> Vec<Row> {
+    let mixed = |name, keys, tier| row(name).collectors(1, keys).with_flume_as(tier);
+    vec![
+        mixed("to-flume", "", Tier::Last),
+        mixed("to-flume-deflate", &format!("{DEFLATE}; k1.compression-level = 1"), Tier::Last),
+        mixed("from-flume", "", Tier::Collectors),
+        mixed("from-flume-deflate", DEFLATE, Tier::Collectors),
     ]
 }
 

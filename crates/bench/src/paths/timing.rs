@@ -64,7 +64,7 @@ pub fn run(site: &Site, row: &Row, system: System) -> Figures {
 
 /// Flume gets whole batches, because it holds a partial one back.
 pub fn first_lines(row: &Row, system: System) -> u64 {
-    row.unit() * if system.is_flume() || row.streams > 1000 { 8 } else { 1 }
+    row.unit() * if system.is_flume() || row.flume_tier.is_some() || row.streams > 1000 { 8 } else { 1 }
 }
 
 /// The largest size of a round.

@@ -31,7 +31,7 @@ pub fn judge(row: &Row, result: &RowResult, earlier: &[RowResult]) -> Vec<Findin
         let (limit, figures) = (row.limit?, result.of(System::Limit)?);
         // A codec has one core, and the agent all.
         let (ratio, what) = match limit {
-            Limit::Codec(_) | Limit::Cipher => (figures.cpu_per_gigabyte() / cpu, "bytes per CPU second"),
+            Limit::Codec(_) | Limit::Cipher | Limit::Sm4 => (figures.cpu_per_gigabyte() / cpu, "bytes per CPU second"),
             _ => (speed / figures.megabytes_per_second(), "speed"),
         };
         Some(at_least(ratio, &format!("× the {what} of {}", limit.name()), share))

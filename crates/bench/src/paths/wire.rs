@@ -19,7 +19,7 @@ pub fn ten_headers_of(line: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     b"abcdefghij".chunks(1).zip(PARTS).map(|(name, (start, end))| (name, &line[start..end]))
 }
 
-fn bodies(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub fn bodies(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     lines_of(text).map(|line| &line[..line.len() - 1])
 }
 
@@ -35,8 +35,17 @@ pub fn http(text: &[u8]) -> Vec<u8> {
         body.extend(b"},");
     }
     body.pop();
-    let head = "POST / HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: application/json; charset=UTF-8";
-    [format!("{head}\r\nContent-Length: {}\r\n\r\n", body.len() + 1).as_bytes(), &body, b"]"].concat()
+    body.push(b']');
+    post("/", "application/json", &body)
+}
+
+pub fn http_text(text: &[u8]) -> Vec<u8> {
+    post("/?host=web-1", "text/plain", text)
+}
+
+fn post(target: &str, kind: &str, body: &[u8]) -> Vec<u8> {
+    let head = format!("POST {target} HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: {kind}; charset=UTF-8");
+    [format!("{head}\r\nContent-Length: {}\r\n\r\n", body.len()).as_bytes(), body].concat()
 }
 
 /// Up to a blank line, in lower case.
@@ -124,12 +133,12 @@ fn avro_frames(connection: &mut Connection) -> io::Result<Vec<u8>> {
     Ok((0..count).map(|_| frame(connection)).collect::<io::Result<Vec<_>>>()?.concat())
 }
 
-fn push_avro_bytes(bytes: &[u8], out: &mut Vec<u8>) {
+pub fn push_avro_bytes(bytes: &[u8], out: &mut Vec<u8>) {
     push_varint(2 * bytes.len(), out);
     out.extend_from_slice(bytes);
 }
 
-fn push_varint(mut value: usize, out: &mut Vec<u8>) {
+pub fn push_varint(mut value: usize, out: &mut Vec<u8>) {
     while value >= 0x80 {
         out.push(value as u8 | 0x80);
         value >>= 7;
