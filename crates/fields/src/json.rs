@@ -180,29 +180,32 @@ fn number(text: &[u8], mut at: usize) -> Reached {
 /// What a value that [`JsonFinder::find`] found stands for: a string without its quotes and escapes, anything else
 /// as it is written, and `None` for `null`.
 pub fn json_text<'a>(value: &'a [u8], scratch: &'a mut String) -> Option<&'a str> {
-    let value = std::str::from_utf8(value).ok().filter(|&value| value != "null")?;
+    let value = from_utf8(value).ok().filter(|&value| value != "null")?;
     let within = value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
     Some(within.map_or(value, |within| unescaped(within, scratch)))
 }
 
 /// The escapes are known to be well-formed. Half a surrogate pair becomes U+FFFD.
-fn unescaped<'a>(mut text: &'a str, scratch: &'a mut String) -> &'a str {
+fn unescaped<'a>(text: &'a str, scratch: &'a mut String) -> &'a str {
     if !text.contains('\\') {
         return text;
     }
     scratch.clear();
-    while let Some(at) = text.find('\\') {
-        scratch.push_str(&text[..at]);
-        text = &text[at..];
-        if text.starts_with("\\u") {
+    let mut done = 0;
+    each_special(text.as_bytes(), |at| {
+        // Else it is the second byte of an escape, or lies in a run of them.
+        let Some(plain) = text.get(done..at) else { return };
+        scratch.push_str(plain);
+        done = at;
+        if text[at..].starts_with("\\u") {
             let units = std::iter::from_fn(|| {
-                let (hex, rest) = text.strip_prefix("\\u")?.split_at(4);
-                text = rest;
+                let hex = &text[done..].strip_prefix("\\u")?[..4];
+                done += 6;
                 u16::from_str_radix(hex, 16).ok()
             });
             scratch.extend(char::decode_utf16(units).map(|unit| unit.unwrap_or(char::REPLACEMENT_CHARACTER)));
         } else {
-            scratch.push(match text.as_bytes()[1] {
+            scratch.push(match text.as_bytes()[at + 1] {
                 b'b' => '\u{8}',
                 b'f' => '\u{c}',
                 b'n' => '\n',
@@ -210,10 +213,10 @@ fn unescaped<'a>(mut text: &'a str, scratch: &'a mut String) -> &'a str {
                 b't' => '\t',
                 other => other.into(),
             });
-            text = &text[2..];
+            done += 2;
         }
-    }
-    scratch.push_str(text);
+    });
+    scratch.push_str(&text[done..]);
     scratch
 }
 
