@@ -13,6 +13,13 @@ pub(crate) enum Step {
     EachElement,
 }
 
+impl JsonPath {
+    /// To a member of the outermost object.
+    pub fn member(name: &str) -> Self {
+        Self(vec![Step::Key(name.into())])
+    }
+}
+
 impl Value for JsonPath {
     const EXPECTS: &'static str = "a JSON path, such as user.id, items[0] or items[*].id";
 

@@ -1,12 +1,11 @@
 //! The general way from bytes to events: lines, converted, unwrapped from a container's records, and joined.
 
-use super::container::{Origin, Record};
+use super::container::{Origin, Record, Unwrapper};
 use super::{Block, Former, Patience};
 use crate::settings::Format;
 use flumen_core::Batch;
 use flumen_core::batch::{EventHeaders, Span};
 use flumen_java::{Charset, Matcher, Pattern};
-use std::fmt::Write;
 
 /// The longest line ending, and a character more: only past that is a line surely too long.
 pub const ENDING_ROOM: usize = 8;
@@ -33,11 +32,20 @@ pub fn assemble(former: &Former, block: &Block, patience: Patience, enough: usiz
         unwrapped: Progress::default(),
         has_new_line: false,
     };
-    let mut scratch = String::new();
+    let (mut scratch, mut unwrapper) =
+        (String::new(), (former.settings.format == Format::Container).then(Unwrapper::new));
     while events.complete.len < enough
         && let Some(line) = next_line(&block.bytes[at..], charset, former.max_len(), patience)
     {
-        events.add(charset.decode(line.text, &mut scratch), at, line.is_split);
+        let text = charset.decode(line.text, &mut scratch);
+        match unwrapper.as_mut().and_then(|unwrapper| unwrapper.record(text)) {
+            Some(record) => events.add_record(record, at),
+            None => {
+                events.end_partial_lines();
+                events.add_line(text, at, None);
+            }
+        }
+        events.splits += u64::from(line.is_split);
         at += line.len;
         events.passed(at);
     }
@@ -122,29 +130,17 @@ impl Assembler<'_> {
         Progress { len, events: self.events.len(), body_bytes: self.bodies.len(), splits: self.splits }
     }
 
-    fn add(&mut self, line: &[u8], offset: usize, is_split: bool) {
-        let is_wrapped = self.former.settings.format == Format::Container;
-        match is_wrapped.then(|| Record::parse(line)).flatten() {
-            Some(record) => self.add_record(record, offset),
-            None => {
-                self.end_partial_lines();
-                self.add_line(line, offset, None);
-            }
-        }
-        self.splits += u64::from(is_split);
-    }
-
     fn add_record(&mut self, Record { text, origin, is_partial }: Record, offset: usize) {
         match self.partial.iter().position(|partial| partial.origin.stream == origin.stream) {
             Some(open) => {
-                self.partial[open].text.extend_from_slice(&text);
+                self.partial[open].text.extend_from_slice(text);
                 if !is_partial {
                     let line = self.partial.remove(open);
                     self.add_line(&line.text, line.offset, Some(line.origin));
                 }
             }
-            None if is_partial => self.partial.push(Partial { text: text.into_owned(), offset, origin }),
-            None => self.add_line(&text, offset, Some(origin)),
+            None if is_partial => self.partial.push(Partial { text: text.into(), offset, origin }),
+            None => self.add_line(text, offset, Some(origin)),
         }
     }
 
@@ -217,31 +213,27 @@ impl Assembler<'_> {
         }
         let settings = &self.former.settings;
         let mut batch = Batch::from_spans(self.bodies, self.events.iter().map(|event| event.body).collect());
-        if settings.byte_offset_header || settings.format == Format::Container {
-            let offset = settings.byte_offset_header.then_some(block_offset);
-            batch = batch.with_event_headers(headers(&self.events, offset));
+        if settings.format == Format::Container {
+            batch = batch.with_event_headers(origins(&self.events));
+        }
+        if settings.byte_offset_header {
+            let offsets = self.events.iter().map(|event| block_offset as i64 + event.offset as i64);
+            batch = batch.with_number_header("byteoffset", offsets.collect());
         }
         Assembled { batch, len: taken.len, splits: taken.splits }
     }
 }
 
-fn headers(events: &[Event], block_offset: Option<u64>) -> EventHeaders {
-    fn number(text: &mut String, number: impl std::fmt::Display) -> &str {
-        text.clear();
-        write!(text, "{number}").expect("writing to memory");
-        text
-    }
-    let mut headers = EventHeaders::default();
-    let (mut offset_text, mut time_text, mut previous) = (String::new(), String::new(), None);
+fn origins(events: &[Event]) -> EventHeaders {
+    let (mut headers, mut digits, mut previous) = (EventHeaders::default(), itoa::Buffer::new(), None);
     for event in events {
-        if block_offset.is_none() && previous.replace(event.origin) == Some(event.origin) {
-            headers.repeat();
-            continue;
+        match event.origin {
+            _ if previous.replace(event.origin) == Some(event.origin) => headers.repeat(),
+            Some(origin) => {
+                headers.push([("stream", origin.stream.name()), ("timestamp", digits.format(origin.time_ms))])
+            }
+            None => headers.push([]),
         }
-        let offset = block_offset.map(|start| ("byteoffset", number(&mut offset_text, start + event.offset as u64)));
-        let stream = event.origin.map(|origin| ("stream", origin.stream.name()));
-        let time = event.origin.map(|origin| ("timestamp", number(&mut time_text, origin.time_ms)));
-        headers.push([offset, stream, time].into_iter().flatten());
     }
     headers
 }

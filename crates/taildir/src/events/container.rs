@@ -1,13 +1,14 @@
 //! The lines that container runtimes write, and the paths that Kubernetes gives their files.
 
 use flumen_core::batch::Headers;
-use serde::Deserialize;
-use std::borrow::Cow;
+use flumen_fields::{JsonFinder, JsonPath, json_text};
+use jiff::fmt::temporal::DateTimeParser;
 use std::path::Path;
+use std::sync::LazyLock;
 
 /// Some of what a container wrote.
 pub struct Record<'a> {
-    pub text: Cow<'a, [u8]>,
+    pub text: &'a [u8],
     pub origin: Origin,
     /// The next record of the stream continues this line.
     pub is_partial: bool,
@@ -34,40 +35,49 @@ impl Stream {
     }
 }
 
-impl<'a> Record<'a> {
-    /// `None` if the line is in neither format.
-    pub fn parse(line: &'a [u8]) -> Option<Self> {
-        if line.starts_with(b"{") { Self::docker(line) } else { Self::cri(line) }
+/// Make one for each block: it reuses its memory from line to line.
+pub struct Unwrapper {
+    finder: JsonFinder<'static>,
+    log: String,
+}
+
+impl Unwrapper {
+    pub fn new() -> Self {
+        static FIELDS: LazyLock<[JsonPath; 3]> = LazyLock::new(|| ["log", "stream", "time"].map(JsonPath::member));
+        Self { finder: JsonFinder::new(&*FIELDS), log: String::new() }
     }
 
-    /// `2027-01-01T12:00:00.123456789Z stdout F text`
-    fn cri(line: &'a [u8]) -> Option<Self> {
-        let mut fields = line.splitn(4, |&byte| byte == b' ');
-        let mut word = || str::from_utf8(fields.next()?).ok();
-        let origin = origin(word()?, word()?)?;
-        let is_partial = word()?.split(':').next() == Some("P");
-        Some(Self { text: fields.next().unwrap_or_default().into(), origin, is_partial })
+    /// `None` if the line is in neither format.
+    pub fn record<'a>(&'a mut self, line: &'a [u8]) -> Option<Record<'a>> {
+        if line.starts_with(b"{") { self.docker(line) } else { cri(line) }
     }
 
     /// `{"log":"text\n","stream":"stdout","time":"2027-01-01T12:00:00.123456789Z"}`
-    fn docker(line: &[u8]) -> Option<Self> {
-        #[derive(Deserialize)]
-        struct Line<'a> {
-            log: String,
-            stream: &'a str,
-            time: &'a str,
-        }
-        let Line { log, stream, time } = serde_json::from_slice(line).ok()?;
-        let whole = log.strip_suffix("\r\n").or(log.strip_suffix('\n')).map(str::len);
-        let mut text = log.into_bytes();
-        text.truncate(whole.unwrap_or(text.len()));
-        Some(Self { text: text.into(), origin: origin(time, stream)?, is_partial: whole.is_none() })
+    fn docker<'a>(&'a mut self, line: &'a [u8]) -> Option<Record<'a>> {
+        let found: &[_; 3] = self.finder.find(line).ok()?.try_into().ok()?;
+        let string = |path| {
+            let field = found.iter().find(|field| field.path == path)?;
+            Some(&line[field.range.clone()]).filter(|written| written.starts_with(b"\""))
+        };
+        let bare = |path| string(path).map(|written| &written[1..written.len() - 1]);
+        let (log, origin) = (json_text(string(0)?, &mut self.log)?, origin(bare(2)?, bare(1)?)?);
+        let whole = log.strip_suffix("\r\n").or(log.strip_suffix('\n'));
+        Some(Record { text: whole.unwrap_or(log).as_bytes(), origin, is_partial: whole.is_none() })
     }
 }
 
-fn origin(time: &str, stream: &str) -> Option<Origin> {
-    let stream = [Stream::Out, Stream::Err].into_iter().find(|known| known.name() == stream)?;
-    Some(Origin { stream, time_ms: time.parse::<jiff::Timestamp>().ok()?.as_millisecond() })
+/// `2027-01-01T12:00:00.123456789Z stdout F text`
+fn cri(line: &[u8]) -> Option<Record<'_>> {
+    let mut fields = line.splitn(4, |&byte| byte == b' ');
+    let origin = origin(fields.next()?, fields.next()?)?;
+    let is_partial = matches!(fields.next()?, [b'P'] | [b'P', b':', ..]);
+    Some(Record { text: fields.next().unwrap_or_default(), origin, is_partial })
+}
+
+fn origin(time: &[u8], stream: &[u8]) -> Option<Origin> {
+    static PARSER: DateTimeParser = DateTimeParser::new();
+    let stream = [Stream::Out, Stream::Err].into_iter().find(|known| known.name().as_bytes() == stream)?;
+    Some(Origin { stream, time_ms: PARSER.parse_timestamp(time).ok()?.as_millisecond() })
 }
 
 /// Adds what a path says of its pod, if it is one of the kubelet's.

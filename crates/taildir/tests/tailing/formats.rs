@@ -172,6 +172,17 @@ raw
 }
 
 #[tokio::test(start_paused = true)]
+async fn dockers_fields_may_stand_in_any_order_and_other_json_passes_as_it_is() {
+    let rig = tailing(&[("format", "container")]).await;
+    let origin = r#""stream":"stdout","time":"1970-01-01T00:00:01Z""#;
+    let others = [r#""log":7"#, r#""log":null"#, r#""log":"a","log":"b""#, r#""a":{"log":"b"}"#, r#""log":"a"#];
+    let others = others.map(|log| format!("{{{log},{origin}}}"));
+    rig.logs.append("a.log", format!(r#"{{{origin}, "log": "\"\\n\" \u003c\ud83d\ude00\n"}}"#) + "\n");
+    rig.logs.append("a.log", others.join("\n") + "\n");
+    rig.expect([r#""\n" <😀"#].into_iter().chain(others.iter().map(String::as_str))).await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn container_lines_join_into_events() {
     let records = ["stdout F E1", "stdout P  a", "stdout F t", "stdout P E", "stdout F 2", "stderr F  other"];
     let text = records.map(|record| format!("2027-01-01T00:00:00Z {record}\n")).concat().repeat(10);
