@@ -2,7 +2,6 @@ package flumen;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
-import java.io.BufferedInputStream;
 import java.io.ByteArrayInputStream;
 import java.io.DataInputStream;
 import java.io.FileDescriptor;
@@ -34,6 +33,7 @@ import org.apache.flume.interceptor.Interceptor;
  * <p>This must compile and run on Java 8.
  */
 public final class InterceptorHost {
+  private static final int HEAD_BYTES = 12;
   private static final int BUILD = 0;
   private static final int CALL_WITH_LIST = 1;
   private static final int BUSY = 0;
@@ -62,7 +62,7 @@ public final class InterceptorHost {
 
   public static void main(String[] args) {
     try {
-      DataInputStream in = new DataInputStream(new BufferedInputStream(new FileInputStream(FileDescriptor.in), 1 << 16));
+      DataInputStream in = new DataInputStream(new FileInputStream(FileDescriptor.in));
       System.setIn(new ByteArrayInputStream(new byte[0]));
       startDaemon(InterceptorHost::beatWhileServing);
       Runtime.getRuntime().addShutdownHook(new Thread(InterceptorHost::closeAll));
@@ -79,11 +79,13 @@ public final class InterceptorHost {
 
   private static void serve(DataInputStream in) throws IOException {
     byte[] buffer = new byte[0];
+    ByteBuffer head = ByteBuffer.allocate(HEAD_BYTES);
     Message reply = new Message();
     while (true) {
-      int kind = in.readInt();
-      int slot = in.readInt();
-      int length = in.readInt();
+      in.readFully(head.array());
+      int kind = head.getInt(0);
+      int slot = head.getInt(4);
+      int length = head.getInt(8);
       buffer = length <= buffer.length ? buffer : new byte[length];
       in.readFully(buffer, 0, length);
       ByteBuffer request = ByteBuffer.wrap(buffer, 0, length);
@@ -178,18 +180,17 @@ public final class InterceptorHost {
 
   /** Leaves out events, header names and header values that are null. */
   private static void writeEvents(List<Event> events, ByteBuffer request, Message reply) {
-    Map<String, String> before = null;
+    List<String> written = new ArrayList<>();
     for (Event event : events) {
       if (event == null) {
         continue;
       }
       Map<String, String> headers = event.getHeaders() == null ? Collections.emptyMap() : event.getHeaders();
-      if (headers.equals(before)) {
+      if (reply.length > HEAD_BYTES && areSame(headers, written)) {
         reply.putInt(SAME_HEADERS);
       } else {
-        writeHeaders(headers, reply);
+        writeHeaders(headers, written, reply);
       }
-      before = headers;
       byte[] body = event.getBody();
       if (body != null && event instanceof WatchedEvent && ((WatchedEvent) event).cameWith(body, request)) {
         reply.putInt(~((WatchedEvent) event).place);
@@ -199,18 +200,28 @@ public final class InterceptorHost {
     }
   }
 
-  private static void writeHeaders(Map<String, String> headers, Message reply) {
-    int countAt = reply.length;
-    int count = 0;
-    reply.putInt(count);
+  /** Looks each name up, which costs less than going through a map. */
+  private static boolean areSame(Map<String, String> headers, List<String> pairs) {
+    boolean areSame = 2 * headers.size() == pairs.size();
+    for (int at = 0; areSame && at < pairs.size(); at += 2) {
+      areSame = pairs.get(at + 1).equals(headers.get(pairs.get(at)));
+    }
+    return areSame;
+  }
+
+  /** Also leaves them in {@code pairs}. */
+  private static void writeHeaders(Map<String, String> headers, List<String> pairs, Message reply) {
+    pairs.clear();
     for (Map.Entry<String, String> header : headers.entrySet()) {
       if (header.getKey() != null && header.getValue() != null) {
-        reply.putSized(header.getKey().getBytes(UTF_8));
-        reply.putSized(header.getValue().getBytes(UTF_8));
-        count++;
+        pairs.add(header.getKey());
+        pairs.add(header.getValue());
       }
     }
-    reply.setInt(countAt, count);
+    reply.putInt(pairs.size() / 2);
+    for (String text : pairs) {
+      reply.putSized(text.getBytes(UTF_8));
+    }
   }
 
   /** An exception's message often quotes the event, which must reach neither the log nor a dead letter's reason. */
@@ -351,12 +362,10 @@ public final class InterceptorHost {
 
   /** A reply, with room for its head. Its buffer is used again. */
   private static final class Message {
-    private static final int HEAD_BYTES = 12;
-
     private ByteBuffer bytes = ByteBuffer.allocate(HEAD_BYTES);
     private int length = HEAD_BYTES;
 
-    void setInt(int at, int value) {
+    private void setInt(int at, int value) {
       bytes.putInt(at, value);
     }
 

@@ -75,7 +75,7 @@ impl Class for Running {
         let ask = if self.settings.each_event { Ask::CallWithEach } else { Ask::CallWithList };
         let reply = self.host.call(&self.slot, &wire::call(ask, self.slot.number, batch, events.clone()))?;
         let refused = |what: &str| Failure { what: what.into(), touched: None, is_fatal: false };
-        Ok(reply.and_then(|reply| output.add(&reply, batch, events).map_err(refused)).inspect_err(|failure| {
+        Ok(reply.and_then(|reply| output.add(&reply, events).map_err(refused)).inspect_err(|failure| {
             self.stats.add(FAILED_CALLS, 1);
             log::warn!(target: self.stats.label(), "{} {}", self.settings.class, failure.what);
         }))

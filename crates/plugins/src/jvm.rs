@@ -1,7 +1,10 @@
 //! One JVM process, and the exchange of a request for its reply.
 
 use crate::wire::{Outcome, Reply};
+use flumen_core::limits::MIB;
 use flumen_core::{Doing, Result};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::retry_on_intr;
 use std::io::{self, BufRead, BufReader, ErrorKind, PipeReader, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::OwnedFd;
@@ -40,6 +43,8 @@ impl Jvm {
     /// What it prints is logged for `label`.
     pub fn start(mut command: Command, label: &str) -> Result<Self> {
         let ((socket, theirs), (printed, output)) = (UnixStream::pair()?, io::pipe()?);
+        // A request that fits is written in one go. Linux may grant less.
+        rustix::net::sockopt::set_socket_send_buffer_size(&socket, MIB).map_err(io::Error::from)?;
         // In a group of its own, since Ctrl-C must not end it while the agent still drains.
         command.stdin(OwnedFd::from(theirs)).stdout(output.try_clone()?).stderr(output).process_group(0);
         let child = command.spawn().doing(|| format!("cannot run {}", command.get_program().display()))?;
@@ -69,7 +74,12 @@ impl Jvm {
         socket.set_write_timeout(Some(limit))?;
         socket.set_read_timeout(Some(limit))?;
         socket.write_all(request)?;
+        let patience = limit.try_into().map_err(io::Error::other)?;
         loop {
+            // A thread that waited in `read` would wake for each piece of the request that the JVM takes.
+            if retry_on_intr(|| poll(&mut [PollFd::new(socket, PollFlags::IN)], Some(&patience)))? == 0 {
+                return Err(ErrorKind::TimedOut.into());
+            }
             let reply = Reply::read(&mut socket)?;
             *touched = reply.touched;
             match reply.outcome {

@@ -43,7 +43,7 @@ impl Sifter {
         let lists = (0..batch.len()).step_by(list_size).map(|start| start..batch.len().min(start + list_size));
         // Each with whether it is suspected of a failure. The next is last.
         let mut due: Vec<_> = lists.rev().map(|events| (events, false)).collect();
-        let (mut output, mut bad) = (Output::default(), Vec::new());
+        let (mut output, mut bad) = (Output::of(batch), Vec::new());
         let (mut last_call_worked, mut none_works) = (false, false);
         while let Some((events, is_suspected)) = due.pop() {
             let is_on_trial = is_suspected && events.len() == 1;
@@ -76,7 +76,7 @@ impl Sifter {
     /// Tries the witness, then some of the batch's events from `first` on. What the class makes of them is discarded.
     fn finds_one_that_passes(&mut self, class: &impl Class, batch: &Batch, first: usize) -> Result<bool> {
         let passes = |batch: &Batch, event: usize| {
-            let outcome = class.call(batch, event..event + 1, &mut Output::default());
+            let outcome = class.call(batch, event..event + 1, &mut Output::of(batch));
             class.reset();
             outcome.map(|outcome| outcome.is_ok())
         };
@@ -144,7 +144,7 @@ mod tests {
                 let touched = self.misleads_by.map(|by| at + by);
                 return Ok(Err(Failure { what: "threw".into(), touched, is_fatal: false }));
             }
-            output.add(&wire::call(Ask::CallWithList, 0, &new, 0..new.len())[12..], batch, 0..0).unwrap();
+            output.add(&wire::call(Ask::CallWithList, 0, &new, 0..new.len())[12..], 0..0).unwrap();
             Ok(Ok(()))
         }
 

@@ -11,7 +11,7 @@
 
 use bytes::{Buf, BufMut};
 use flumen_core::Batch;
-use flumen_core::batch::{EventHeaders, Span};
+use flumen_core::batch::{Edit, EventHeaders};
 use flumen_core::limits::{MAX_BATCH_BYTES, MAX_BATCH_EVENTS, MAX_EVENT_BYTES, MAX_HEADERS};
 use std::io::{self, Read};
 use std::ops::Range;
@@ -108,48 +108,63 @@ impl Reply {
 }
 
 /// The events that the calls for one batch have returned.
-#[derive(Default)]
 pub struct Output {
-    bodies: Vec<u8>,
-    spans: Vec<Span>,
+    batch: Batch,
+    /// Of the batch without its headers. If no body changes, none is copied.
+    bodies: Edit,
     headers: EventHeaders,
     reply_bytes: usize,
 }
 
 impl Output {
+    pub fn of(batch: &Batch) -> Self {
+        let batch = batch.clone().without_headers(|_| true);
+        Self { bodies: Edit::new(&batch), batch, headers: EventHeaders::default(), reply_bytes: 0 }
+    }
+
     /// Adds all events of the reply to a call with these events, or none. The error says what the interceptor did.
-    pub fn add(&mut self, reply: &[u8], batch: &Batch, sent: Range<usize>) -> Result<(), &'static str> {
-        let original = |place| sent.clone().nth(place).map(|event| batch.body(event));
-        let (mut events, mut body_bytes) = (self.spans.len(), 0);
-        each_event(reply, original, |_, body| (events, body_bytes) = (events + 1, body_bytes + body.len() + 1))?;
+    pub fn add(&mut self, reply: &[u8], sent: Range<usize>) -> Result<(), &'static str> {
+        let (mut events, mut body_bytes) = (self.bodies.len(), 0);
+        each_event(reply, &sent, |_, body| {
+            events += 1;
+            body_bytes += 1 + match body {
+                Body::Of(event) => self.batch.body(event).len(),
+                Body::New(bytes) => bytes.len(),
+            };
+        })?;
         let reply_bytes = self.reply_bytes + reply.len().max(body_bytes);
         if events > MAX_BATCH_EVENTS || reply_bytes > MAX_BATCH_BYTES {
             return Err(TOO_MUCH);
         }
         self.reply_bytes = reply_bytes;
-        self.bodies.reserve(body_bytes);
-        each_event(reply, original, |headers, body| {
+        each_event(reply, &sent, |headers, body| {
             match headers {
                 Some(pairs) => self.headers.push(pairs.iter().copied()),
                 None => self.headers.repeat(),
             }
-            self.spans.push((self.bodies.len()..self.bodies.len() + body.len()).into());
-            // With their line feeds, a text sink writes the bodies as they lie.
-            self.bodies.extend_from_slice(body);
-            self.bodies.push(b'\n');
+            match body {
+                Body::Of(event) => self.bodies.keep(event),
+                Body::New(bytes) => self.bodies.write(sent.start, |out| out.extend_from_slice(bytes)),
+            }
         })
     }
 
     pub fn finish(self) -> Batch {
-        Batch::from_spans(self.bodies, self.spans).with_event_headers(self.headers)
+        self.bodies.finish().with_event_headers(self.headers)
     }
 }
 
+enum Body<'a> {
+    /// That of this event of the batch.
+    Of(usize),
+    New(&'a [u8]),
+}
+
 /// The headers are `None` if they are those of the event before.
-fn each_event<'a>(
+fn each_event(
     mut rest: &[u8],
-    original: impl Fn(usize) -> Option<&'a [u8]>,
-    mut visit: impl FnMut(Option<&[(&str, &str)]>, &[u8]),
+    sent: &Range<usize>,
+    mut visit: impl FnMut(Option<&[(&str, &str)]>, Body),
 ) -> Result<(), &'static str> {
     let (mut pairs, mut is_first) = (Vec::new(), true);
     while !rest.is_empty() {
@@ -166,10 +181,10 @@ fn each_event<'a>(
             }
         }
         let body = match rest.first() {
-            Some(0x80..) => original(!rest.try_get_u32().or(Err(GARBLED))? as usize).ok_or(GARBLED)?,
-            _ => sized(&mut rest)?,
+            Some(0x80..) => Body::Of(sent.clone().nth(!rest.try_get_u32().or(Err(GARBLED))? as usize).ok_or(GARBLED)?),
+            _ => Body::New(sized(&mut rest)?),
         };
-        if body.len() > MAX_EVENT_BYTES {
+        if matches!(body, Body::New(bytes) if bytes.len() > MAX_EVENT_BYTES) {
             return Err("made a body of more than 64 MiB");
         }
         visit((!is_same).then_some(&pairs), body);
@@ -191,9 +206,9 @@ mod tests {
     fn events_come_back_whole_and_a_cut_reply_adds_none() {
         let batch = Batch::from_bodies([&b"skipped"[..], b"a\n\xff", b"", b"c"]).with_header("\u{57ce}", "v");
         let reply = call(Ask::CallWithList, 0, &batch, 1..4).split_off(HEAD_BYTES);
-        let mut output = Output::default();
-        assert_eq!(output.add(&reply[..reply.len() - 1], &batch, 1..4), Err(GARBLED));
-        assert_eq!(output.add(&reply, &batch, 1..4), Ok(()));
+        let mut output = Output::of(&batch);
+        assert_eq!(output.add(&reply[..reply.len() - 1], 1..4), Err(GARBLED));
+        assert_eq!(output.add(&reply, 1..4), Ok(()));
         let back = output.finish();
         assert!(back.bodies().eq(batch.bodies().skip(1)));
         assert_eq!(back.headers(2).collect::<Vec<_>>(), [("\u{57ce}", "v")]);
@@ -201,10 +216,13 @@ mod tests {
 
     #[test]
     fn an_unchanged_body_is_taken_from_the_call_and_from_nowhere_else() {
-        let (batch, mut output) = (Batch::from_bodies(["a", "b", "c"]), Output::default());
+        let batch = Batch::from_bodies(["a", "b", "c"]).with_header("removed", "by the class");
+        let mut output = Output::of(&batch);
         let reply = |place: u32| [0, !place].map(u32::to_be_bytes).concat();
-        assert_eq!(output.add(&reply(1), &batch, 1..2), Err(GARBLED));
-        assert_eq!(output.add(&reply(0), &batch, 1..2), Ok(()));
-        assert!(output.finish().bodies().eq([b"b"]));
+        assert_eq!(output.add(&reply(1), 1..2), Err(GARBLED));
+        assert_eq!(output.add(&reply(0), 1..2), Ok(()));
+        let back = output.finish();
+        assert!(back.bodies().eq([b"b"]));
+        assert_eq!((back.body(0).as_ptr(), back.headers(0).count()), (batch.body(1).as_ptr(), 0));
     }
 }
