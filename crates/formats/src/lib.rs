@@ -13,6 +13,7 @@ mod text;
 pub mod varint;
 
 pub use codec::Codec;
+pub use codec::raw::gzip;
 pub use decode::{decode, pieces};
 pub use encoder::{Block, Encoder};
 pub use sequence_file::WriteFormat;

@@ -20,7 +20,16 @@ pub enum Wrapper {
 }
 
 pub fn deflate(wrapper: Wrapper, plain: &[u8], out: &mut Vec<u8>) {
-    let mut compressor = Compressor::new(CompressionLvl::new(DEFLATE_LEVEL).expect("a valid level"));
+    deflate_at(DEFLATE_LEVEL, wrapper, plain, out);
+}
+
+/// Appends one gzip member. `level` is from 1 to 9.
+pub fn gzip(level: i32, plain: &[u8], out: &mut Vec<u8>) {
+    deflate_at(level, Wrapper::Gzip, plain, out);
+}
+
+fn deflate_at(level: i32, wrapper: Wrapper, plain: &[u8], out: &mut Vec<u8>) {
+    let mut compressor = Compressor::new(CompressionLvl::new(level).expect("a valid level"));
     // Of the three, gzip adds the most.
     append(out, compressor.gzip_compress_bound(plain.len()), |room| match wrapper {
         Wrapper::None => compressor.deflate_compress(plain, room),

@@ -82,7 +82,7 @@ impl Check for ProducerSettings {
 impl ProducerSettings {
     pub(super) fn compression(&self) -> Compression {
         match self.codec {
-            Compression::Gzip(_) if self.gzip_level > 0 => Compression::Gzip(self.gzip_level as u32),
+            Compression::Gzip(_) if self.gzip_level > 0 => Compression::Gzip(self.gzip_level as i32),
             Compression::Zstd(_) => Compression::Zstd(self.zstd_level as i32),
             codec => codec,
         }

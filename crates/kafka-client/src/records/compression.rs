@@ -12,7 +12,7 @@ const SNAPPY_BLOCK_BYTES: usize = 32 * KIB;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Compression {
     None,
-    Gzip(u32),
+    Gzip(i32),
     Snappy,
     Lz4,
     Zstd(i32),
@@ -50,8 +50,8 @@ impl Compression {
         let written = match self {
             Self::None => out.write_all(plain),
             Self::Gzip(level) => {
-                let mut encoder = flate2::write::GzEncoder::new(&mut out, flate2::Compression::new(level));
-                encoder.write_all(plain).and_then(|()| encoder.try_finish())
+                flumen_formats::gzip(level, plain, &mut out);
+                Ok(())
             }
             Self::Snappy => compress_snappy(plain, &mut out),
             // Java reads only independent blocks, and the batch has a checksum already.
