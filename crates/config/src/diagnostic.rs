@@ -62,7 +62,10 @@ pub struct Printable<'a>(pub &'a str);
 
 impl Display for Printable<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        crate::without_secrets(self.0).chars().try_for_each(|character| {
+        let text = crate::without_secrets(self.0);
+        let (plain, rest) = text.split_at(text.bytes().take_while(|byte| matches!(byte, b' '..=b'~')).count());
+        f.write_str(plain)?;
+        rest.chars().try_for_each(|character| {
             let is_unseen = character.is_control()
                 || (character.is_whitespace() && character != ' ')
                 || matches!(character, '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}')

@@ -25,6 +25,12 @@ impl Delimited {
         &self.delimiter
     }
 
+    #[inline]
+    pub fn has_delimiter(&self, text: &[u8]) -> bool {
+        // Preparing the search for several bytes costs more than a short column does.
+        memchr::memchr(self.delimiter[0], text).is_some_and(|at| memmem::find(&text[at..], &self.delimiter).is_some())
+    }
+
     /// Replaces `columns` with where each column lies, its quotes and blanks included. An empty line has one column.
     /// A byte order mark at the start and a carriage return at the end belong to none.
     #[inline]

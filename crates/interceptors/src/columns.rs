@@ -132,7 +132,7 @@ impl Shaper {
                 out.extend_from_slice(delimiter);
             }
             match &self.output {
-                Some(_) if self.settings.quote.is_none() && memchr::memmem::find(column, delimiter).is_some() => {
+                Some(output) if self.settings.quote.is_none() && output.has_delimiter(column) => {
                     return Err("holds outputDelimiter in a column, and quote is not set".into());
                 }
                 Some(output) => output.write(self.input.value(column, scratch), out),
@@ -195,6 +195,7 @@ mod tests {
         let out = Rig::of::<Columns>("outputDelimiter = 0x01").run(["a,b", "a\x01,b"]);
         assert_eq!(out.events(), ["a\x01b"]);
         assert_eq!(out.rejects(), ["1 holds outputDelimiter in a column, and quote is not set"]);
+        assert_eq!(Rig::of::<Columns>("outputDelimiter = <>").run(["a<b,c", "a<b<>,c"]).events(), ["a<b<>c"]);
     }
 
     #[test]

@@ -41,10 +41,11 @@ impl<'a> Collector<'a> {
     }
 
     pub fn header(&mut self, name: &'a [u8], value: &'a [u8]) -> io::Result<()> {
-        // Java also reads what is not UTF-8 as replacement characters.
-        let pair = [name, value].map(String::from_utf8_lossy);
-        self.header_bytes += pair[0].len() + pair[1].len() + 2 * size_of::<Span>();
-        self.pairs.push(pair);
+        // Java also reads what is not UTF-8 as replacement characters. The strict check is the faster.
+        let text = |bytes| str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed);
+        let (name, value) = (text(name), text(value));
+        self.header_bytes += name.len() + value.len() + 2 * size_of::<Span>();
+        self.pairs.push([name, value]);
         at_most(MAX_HEADERS, self.pairs.len(), "headers on an event")?;
         at_most(MAX_BATCH_BYTES, self.header_bytes, "bytes of headers in a call")
     }

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use flumen_core::component::{Context, Delivery, Describe, Notebook, SetAside, Sink, SinkSettings};
 use flumen_core::settings::{Check, Lenient};
 use flumen_core::{Batch, Result, settings};
-use std::fmt::{self, Display, Write};
+use std::fmt::{self, Display};
 use std::sync::Arc;
 
 /// Each log line from this module is an event, so the log must not fold those that repeat.
@@ -68,10 +68,12 @@ impl Display for Line<'_> {
         let body = self.batch.body(self.event);
         let shown = &body[..body.len().min(self.most_bytes)];
         if !shown.is_empty() {
-            shown.iter().try_for_each(|byte| write!(f, " {byte:02X}"))?;
-            write!(f, "{:1$}", "", 3 * COLUMNS.saturating_sub(shown.len()) + 1)?;
-            let as_text = |&byte: &u8| if matches!(byte, b' '..=b'~') { byte.into() } else { '.' };
-            shown.iter().map(as_text).try_for_each(|character| f.write_char(character))?;
+            let digit = |half: u8| b"0123456789ABCDEF"[usize::from(half)];
+            let mut text = Vec::with_capacity(4 * shown.len().max(COLUMNS) + 1);
+            shown.iter().for_each(|byte| text.extend([b' ', digit(byte / 16), digit(byte % 16)]));
+            text.resize(3 * shown.len().max(COLUMNS) + 1, b' ');
+            text.extend(shown.iter().map(|&byte| if matches!(byte, b' '..=b'~') { byte } else { b'.' }));
+            f.write_str(str::from_utf8(&text).expect("it is ASCII"))?;
         }
         f.write_str(" }")
     }
