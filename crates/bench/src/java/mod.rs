@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use flumen_testkit::{Agent, AgentOptions, holds_within, server};
+use flumen_testkit::{Agent, AgentOptions, files_under, holds_within, server};
 use tempfile::TempDir;
 
 pub struct Java {
@@ -29,14 +29,8 @@ impl Java {
         javac
             .args(["-proc:none", "-Xlint:all,-path", "-Werror", "-cp", &java.flume_jars, "-d"])
             .arg(java.classes.path());
-        javac.args([
-            "ActiveKey.java",
-            "Counts.java",
-            "EncryptInterceptor.java",
-            "GatewayInterceptor.java",
-            "LengthInterceptor.java",
-        ]);
-        javac.current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("src/java"));
+        let sources = files_under(Path::new(env!("CARGO_MANIFEST_DIR")).join("src/java"));
+        javac.args(sources.iter().filter(|path| path.extension().is_some_and(|ending| ending == "java")));
         assert!(javac.status().expect("run javac").success(), "javac failed");
         java
     }

@@ -106,7 +106,7 @@ impl<'a> Rig<'a> {
             System::FlumeAsWritten => site.java().equip(Agent::flume(config), is_counted),
             _ => Agent::flumen(site.flumen, config).metrics(is_counted),
         };
-        if system == System::Flumen && config.contains("LengthInterceptor") {
+        if system == System::Flumen && row.has_java_interceptor() {
             options = options.arg("-C").arg(site.java().class_path());
         }
         if is_last && row.output == Output::Hdfs {

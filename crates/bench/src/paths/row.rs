@@ -258,6 +258,10 @@ impl Row {
         [System::Flumen].into_iter().chain(others).chain(self.limit.map(|_| System::Limit))
     }
 
+    pub fn has_java_interceptor(&self) -> bool {
+        self.keys.contains("LengthInterceptor")
+    }
+
     /// What runs in a tier while `system` is timed.
     pub fn system_of(&self, tier: Tier, system: System) -> System {
         if self.flume_tier == Some(tier) { System::Flume } else { system }

@@ -132,10 +132,13 @@ fn file_forms() -> Vec<Row> {
         r1.deserializer.maxBlobLength = 250000";
     vec![
         row("taildir-offsets").keys("r1.byteOffsetHeader = true"),
-        gbk(row("taildir-gbk")).or_for_flume(row("")),
+        gbk(row("taildir-gbk")).or_for_flume(gbk(row("")).keys("i1.type = bench.GbkInterceptor")),
         row("multiline").keys(r"r1.multiline.startPattern = ^\\d+\\.\\d[01]\\.").or_for_flume(row("")),
         row("containerd").keys("r1.format = container").form(forms::cri).or_for_flume(row("")),
-        row("docker").keys("r1.format = container").form(forms::docker).or_for_flume(row("")),
+        row("docker")
+            .keys("r1.format = container")
+            .form(forms::docker)
+            .or_for_flume(row("").form(forms::docker).keys("i1.type = bench.DockerInterceptor")),
         gbk(spooled("spooldir-gbk")),
         spooled("spooldir-avro").keys("r1.deserializer = AVRO").form(forms::avro),
         spooled("spooldir-blob").keys(blobs).keys(AS_IT_IS).no_flume(),
@@ -183,7 +186,7 @@ fn interceptors() -> Vec<Row> {
             r"i1.searchPattern = ^(\\d+\\.\\d+)\\.\\d+\\.\\d+; i1.replaceString = $1.xxx.xxx",
         )
         .expect(expect::masked_address),
-        row("java").keys("i1.type = LengthInterceptor$Builder"),
+        row("java").keys("i1.type = bench.LengthInterceptor"),
     ]
 }
 

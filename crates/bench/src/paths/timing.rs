@@ -114,6 +114,7 @@ impl Trial<'_> {
         let needs_most = system == System::Flumen && (is_spread || row.limit == Some(Limit::Put));
         // In seconds. flumen needs only a round to open its files, and each JVM compiles for a while.
         let mut warm_up = match system {
+            System::Flumen if row.flume_tier.is_some() || row.has_java_interceptor() => seconds,
             System::Flumen => f64::MIN_POSITIVE,
             System::Flume | System::FlumeAsWritten => seconds * (row.collectors + 1) as f64,
             _ => 0.0,
