@@ -21,11 +21,15 @@ const TOO_LONG: &str = "would be longer than 64 MiB once it is protected";
 pub fn part(rules: &Rules, batch: &Batch, start: usize, rejects: &mut Rejects) -> (Batch, usize) {
     let mut pass = Pass::new(rules);
     let mut edit = Edit::new(batch);
+    // Numbers, such as an offset or a time, count only if they are named.
+    let named = rules.settings.headers.iter().flat_map(|names| &names.0);
+    let numbers = Vec::from_iter(named.filter(|name| batch.numbers(name).is_some()));
     for event in start..batch.len() {
         if pass.bytes >= PART_BYTES || pass.headers.is_full() {
             return (edit.finish(), event);
         }
-        pass.headers.begin_event(batch.text_headers(event));
+        let numbers = numbers.iter().filter_map(|&name| Some((&**name, batch.header(event, name)?)));
+        pass.headers.begin_event(batch.text_headers(event).chain(numbers));
         if let Err(reason) = pass.event(event, batch.body(event), &mut edit)
             && rejects.add(event, reason)
         {

@@ -155,6 +155,16 @@ fn headers_copied_from_protected_columns_are_protected_too() {
 }
 
 #[test]
+fn a_named_header_is_protected_though_it_is_held_as_a_number() {
+    let keys = KeyFile::new();
+    let input = batch(&[(&[], RECORD)]).with_number_header("offset", vec![7]).with_number_header("timestamp", vec![8]);
+    let output = keys.rig("headers = offset").run_batch(input).parts.remove(0);
+    let offset = output.header(0, "offset").unwrap();
+    assert!(offset.starts_with("aes1.") && output.numbers("offset").is_none());
+    assert_eq!((&*keys.decrypt(offset).unwrap(), output.numbers("timestamp")), ("7", Some(&[8][..])));
+}
+
+#[test]
 fn nothing_of_a_replaced_header_is_left_in_the_stored_batch() {
     let keys = KeyFile::new();
     let events: &[(&[_], _)] = &[(&[("own", "13800000000")], RECORD), (&[("own", "460000000000000")], RECORD)];
