@@ -90,6 +90,11 @@ impl Content {
         self.gzip.is_some()
     }
 
+    /// Whether a gzipped file has been unpacked up to some place, from which reading goes on.
+    pub fn is_unpacking(&self) -> bool {
+        self.gzip.as_ref().is_some_and(|gzip| gzip.decoder.is_some())
+    }
+
     /// Whether the last read met the end of a gzipped file that is still being written, or was cut.
     pub fn is_cut_short(&self) -> bool {
         self.gzip.as_ref().is_some_and(|gzip| gzip.is_cut_short)

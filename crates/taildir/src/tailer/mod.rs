@@ -154,9 +154,9 @@ impl Tail {
     }
 }
 
-/// To open again. A file without a name cannot be, and a gzipped one must then be unpacked from its start.
+/// To open again. A file without a name cannot be, and a half-read gzipped one must then be unpacked from its start.
 fn is_cheap(tail: &Tail, content: &Content) -> bool {
-    tail.name().is_some() && !content.is_gzip()
+    tail.name().is_some() && !content.is_unpacking()
 }
 
 impl Tailer {
@@ -320,11 +320,12 @@ impl Tailer {
     }
 
     /// An unpacker takes as much memory as many open files. So past a few, a gzipped file is read to its end at once.
+    /// That one, and the live files, need descriptors too.
     fn may_pause(&mut self, file: FileId) -> bool {
         if !self.open.get(&file).is_some_and(Content::is_gzip) || self.unpacking.contains(&file) {
             return true;
         }
-        let most = (self.max_open / FILES_PER_UNPACKER).max(USUAL_UNPACKERS);
+        let most = (self.max_open / FILES_PER_UNPACKER).max(USUAL_UNPACKERS).min(self.max_open / 2);
         if self.unpacking.len() >= most {
             self.unpacking.retain(|file| self.open.contains_key(file));
         }

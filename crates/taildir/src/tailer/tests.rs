@@ -70,27 +70,48 @@ async fn what_is_retained_stays_flat_with_one_hot_file_among_a_thousand_idle_one
     }
 }
 
-#[tokio::test]
-async fn few_gzipped_files_keep_their_unpackers_and_none_once_it_is_finished() {
-    const FILES: usize = USUAL_UNPACKERS + 10;
+/// Returns the most gzipped files that were half-read at a time.
+fn unpack(files: usize, max_open: u64) -> usize {
     let (root, disk) = (tempfile::tempdir().unwrap(), Env::real().disk);
     let mut tailer = tailer(root.path());
-    tailer.settings.max_open_files = 1000.try_into().ok();
-    let mut zipper = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    zipper.write_all(format!("{:999}\n", "").repeat(599).as_bytes()).unwrap();
-    let rest = zipper.finish().unwrap();
-    for number in 0..FILES {
+    tailer.settings.max_open_files = max_open.try_into().ok();
+    let zipped = |text: String| {
         let mut zipper = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-        writeln!(zipper, "{number}").unwrap();
-        fs::write(root.path().join(format!("{number}.log.1.gz")), [&zipper.finish().unwrap()[..], &rest].concat())
-            .unwrap();
+        zipper.write_all(text.as_bytes()).and_then(|()| zipper.finish()).unwrap()
+    };
+    let rest = zipped(format!("{:999}\n", "").repeat(599));
+    for number in 0..files {
+        let bytes = [&zipped(format!("{number}\n"))[..], &rest].concat();
+        fs::write(root.path().join(format!("{number}.log.1.gz")), bytes).unwrap();
     }
     let (mut events, mut most_begun) = (0, 0);
-    while events < 600 * FILES {
+    while events < 600 * files {
         let now = if tailer.has_more() { tailer.now } else { tailer.wake_at() };
         events += tailer.step(&*disk, now, Hints::default(), 1).iter().map(|(_, batch)| batch.len()).sum::<usize>();
-        let is_begun = |file: &&FileId| tailer.tails[*file].known.mark.position > 0;
-        most_begun = most_begun.max(tailer.open.keys().filter(is_begun).count());
+        let begun = tailer.tails.iter().filter(|(_, tail)| tail.known.mark.position > 0 && !tail.is_finished());
+        assert!(begun.clone().all(|(file, _)| tailer.open.contains_key(file)), "one would be unpacked again");
+        most_begun = most_begun.max(begun.count());
     }
-    assert_eq!((events, most_begun, tailer.open.len()), (600 * FILES, USUAL_UNPACKERS + 1, 0));
+    assert_eq!((events, tailer.open.len()), (600 * files, 0));
+    most_begun
+}
+
+#[tokio::test]
+async fn few_gzipped_files_keep_their_unpackers_and_none_once_it_is_finished() {
+    assert_eq!(unpack(USUAL_UNPACKERS + 10, 1000), USUAL_UNPACKERS + 1);
+    assert_eq!([1, 8].map(|max_open| unpack(20, max_open)), [1, 5]);
+}
+
+#[tokio::test]
+async fn finished_files_are_the_first_to_close_when_the_share_shrinks() {
+    let (root, disk) = (tempfile::tempdir().unwrap(), Env::real().disk);
+    for (name, lines) in [("a.log", 1 << 20), ("b.log", 1), ("c.log", 1 << 20)] {
+        fs::write(root.path().join(name), "line\n".repeat(lines)).unwrap();
+    }
+    let mut tailer = tailer(root.path());
+    (0..3).for_each(|_| drop(tailer.step(&*disk, tailer.now, Hints::default(), 1)));
+    tailer.settings.max_open_files = 2.try_into().ok();
+    tailer.step(&*disk, tailer.now, Hints::default(), 0);
+    let open = BTreeSet::from_iter(tailer.open.keys().filter_map(|file| tailer.tails[file].name()?.to_str()));
+    assert_eq!(open, ["a.log", "c.log"].into());
 }

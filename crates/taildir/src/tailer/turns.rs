@@ -43,7 +43,7 @@ impl Turns {
         }
     }
 
-    /// For a file that was quiet, so that its line need not wait behind a backlog of many files.
+    /// For a file that may not pause, or was quiet, so that its line need not wait behind a backlog of many files.
     pub fn push_front(&mut self, seat: Seat) {
         if self.queued.insert(seat.file) {
             self.queue.push_front(seat);
