@@ -6,11 +6,15 @@ use async_trait::async_trait;
 use flumen_core::component::{Delivery, Lender, Loan, Note, NoteChange, Notebook, Part, Ticket};
 use flumen_core::counts::Outcome;
 use flumen_core::id::Stamp;
+use flumen_core::limits::LIGHT_BATCH_BYTES;
 use flumen_core::stats;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::Instant;
+
+/// The least time between small loans. A sink that woke for each call of a fast sender would cost more than the source.
+const REST: Duration = Duration::from_millis(1);
 
 pub struct QueueLender {
     queue: Arc<Queue>,
@@ -28,6 +32,7 @@ impl QueueLender {
             doubt_ends: Instant::now() + doubt_timeout,
             wants_fresh: false,
             turn: 0,
+            rests_until: Instant::now(),
         };
         let sink = queue.update(|state| {
             let sink = state.sinks.iter().position(|earlier| earlier.name == name).unwrap_or_else(|| {
@@ -96,6 +101,7 @@ impl QueueLender {
         }
         if !loans.is_empty() {
             state.sinks[self.sink].turn = state.sinks.iter().map(|sink| sink.turn).max().unwrap_or(0) + 1;
+            state.sinks[self.sink].rests_until = Instant::now() + REST;
             self.queue.stats.add(stats::EVENT_TAKE_ATTEMPT, events);
         }
         loans
@@ -185,6 +191,12 @@ impl Lender for QueueLender {
             match doubt {
                 Some((ends, _)) => drop(tokio::time::timeout_at(ends, something_new).await),
                 None => something_new.await,
+            }
+            let small = bytes.min(LIGHT_BATCH_BYTES);
+            let rest =
+                self.queue.quietly(|state| state.may_gather(small).then_some(state.sinks[self.sink].rests_until));
+            if let Some(until) = rest.filter(|&until| until > Instant::now()) {
+                tokio::time::sleep_until(until).await;
             }
             let loans = self.queue.update(|state| {
                 if let Some((_, other)) = self.next_doubt_to_end(state).filter(|(ends, _)| *ends <= Instant::now()) {

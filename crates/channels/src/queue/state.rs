@@ -9,6 +9,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 use tokio::time::Instant;
 
+/// No sender makes so many calls while a sink rests, so the rest holds none back.
+const ROOM_TO_GATHER: u64 = 128;
+
 /// Each entry is either ready, waiting to be read again, in doubt with one sink, or lent.
 #[derive(Default)]
 pub struct State {
@@ -65,6 +68,8 @@ pub struct Borrower {
     pub wants_fresh: bool,
     /// Of the sinks that wait, the one with the lowest takes next.
     pub turn: u64,
+    /// Until when it lets small batches gather.
+    pub rests_until: Instant,
 }
 
 impl State {
@@ -124,6 +129,13 @@ impl State {
 
     pub fn has_ready(&self) -> bool {
         self.ready.first().is_some_and(|first| self.to_reread.first().is_none_or(|missing| first < missing))
+    }
+
+    /// Whether the ready batches could wait for more: they are few, nobody waits for them, and there is room for a flood.
+    pub fn may_gather(&self, below_bytes: usize) -> bool {
+        self.ready_bytes < below_bytes as u64
+            && (1..=self.capacity / ROOM_TO_GATHER).contains(&self.ready_events)
+            && self.ready.iter().all(|ticket| !self.entries[ticket].awaited)
     }
 
     pub fn hold(&mut self, ticket: Ticket) {

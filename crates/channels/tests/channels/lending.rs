@@ -138,3 +138,21 @@ async fn a_closed_channel_fails_its_receipts_and_declines_offers() {
     drop(open.channel.room(1).await);
     assert_eq!(open.channel.put(offer(1)).await.unwrap_err().kind, ErrorKind::Declined);
 }
+
+#[tokio::test]
+async fn small_batches_gather_between_loans_unless_a_sender_waits_or_room_is_short() {
+    for (capacity, awaited, gathers) in [(10_000, false, true), (10_000, true, false), (100, false, false)] {
+        let site = Site::new(Kind::Memory).with("capacity", capacity);
+        let open = site.open().await;
+        tokio::time::pause();
+        let put = |number| open.channel.put(Offer { awaited, ..offer(number) });
+        let _first = put(0);
+        let take = || open.sinks[0].take(true, 1 << 20);
+        let at_once = timeout(Duration::ZERO, take()).await.expect("a quiet sink does not rest");
+        assert_eq!(numbers(&at_once), [0]);
+        let _second = put(1);
+        let (loans, _third) = tokio::join!(biased; take(), async { [put(2)] });
+        assert_eq!(numbers(&loans), if gathers { &[1, 2][..] } else { &[1] }, "{capacity} {awaited}");
+        tokio::time::resume();
+    }
+}
