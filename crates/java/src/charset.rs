@@ -69,6 +69,7 @@ impl Charset {
     }
 
     /// The bytes of a line feed, and of a carriage return.
+    #[inline]
     fn endings(self) -> (&'static [u8], &'static [u8]) {
         match self.0 {
             Some(encoding) if encoding == UTF_16LE => (b"\n\0", b"\r\0"),
@@ -82,11 +83,13 @@ impl Charset {
     }
 
     /// Where the first line's ending lies, with one carriage return before it.
+    #[inline]
     pub fn line_end(self, text: &[u8]) -> Option<Range<usize>> {
-        let (feed, carriage_return) = self.endings();
-        let mut units = memchr::memchr_iter(b'\n', text).map(|at| at - at % feed.len());
-        let at = units.find(|&at| text[at..].starts_with(feed))?;
-        Some(text[..at].strip_suffix(carriage_return).map_or(at, <[u8]>::len)..at + feed.len())
+        match self.endings() {
+            // With their length known to the compiler, a line costs no division and no call of memcmp.
+            ([_], _) => line_end(text, b"\n", b"\r"),
+            (feed, carriage_return) => line_end(text, feed, carriage_return),
+        }
     }
 
     /// The length of the whole lines that the text begins with.
@@ -172,4 +175,11 @@ impl Charset {
             }
         }
     }
+}
+
+#[inline(always)]
+fn line_end(text: &[u8], feed: &[u8], carriage_return: &[u8]) -> Option<Range<usize>> {
+    let mut units = memchr::memchr_iter(b'\n', text).map(|at| at - at % feed.len());
+    let at = units.find(|&at| text[at..].starts_with(feed))?;
+    Some(text[..at].strip_suffix(carriage_return).map_or(at, <[u8]>::len)..at + feed.len())
 }
