@@ -98,7 +98,9 @@ impl Edit {
     #[inline]
     pub fn set_header(&mut self, name: &str, value: &str) {
         let event = self.len().checked_sub(1).expect("an event to change");
-        let at = self.headers.iter().position(|header| header.0 == name).unwrap_or_else(|| {
+        // Names are often of one length, and their first bytes spare most calls of memcmp.
+        let is_named = |header: &(String, _)| header.0.bytes().next() == name.bytes().next() && header.0 == name;
+        let at = self.headers.iter().position(is_named).unwrap_or_else(|| {
             self.headers.push((name.into(), TextsBuilder::default()));
             self.headers.len() - 1
         });
