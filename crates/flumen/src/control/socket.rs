@@ -66,7 +66,7 @@ impl Listener for Socket {
 
 /// `None` if no agent runs there. The agent must be this user's, or for root that of the folder's owner.
 pub async fn connect(state_dir: &Path) -> Result<Option<UnixStream>> {
-    use io::ErrorKind::{ConnectionRefused, NotFound, PermissionDenied};
+    use io::ErrorKind::{ConnectionRefused, ConnectionReset, NotFound, PermissionDenied};
     let connected = async {
         let (_folder, short) = short_path(state_dir)?;
         let stream = UnixStream::connect(short).await?;
@@ -76,7 +76,8 @@ pub async fn connect(state_dir: &Path) -> Result<Option<UnixStream>> {
     match connected.await {
         Ok((user, owner, stream)) if user == own_user() || (own_user() == ROOT && user == owner) => Ok(Some(stream)),
         Ok((user, ..)) => Err(Error::retry(format_args!("the socket in {folder} is that of another user, {user}"))),
-        Err(error) if matches!(error.kind(), NotFound | ConnectionRefused) => Ok(None),
+        // An agent that exits resets the connections that it has not accepted.
+        Err(error) if matches!(error.kind(), NotFound | ConnectionRefused | ConnectionReset) => Ok(None),
         Err(error) if error.kind() == PermissionDenied => {
             Err(Error::retry(format_args!("{folder} is another user's; run this as the agent's user, or give --url")))
         }
