@@ -74,7 +74,10 @@ impl Agent {
 
     /// Standard output and error of every start so far.
     pub fn log(&self) -> String {
-        read_log(&self.dir.path().join(LOG))
+        let mut log = read_log(&self.dir.path().join(LOG));
+        // A read may see the start of a line that is being written.
+        log.truncate(log.rfind('\n').map_or(0, |last| last + 1));
+        log
     }
 
     #[track_caller]
