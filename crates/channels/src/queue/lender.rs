@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::Instant;
 
-/// The least time between small loans. A sink that woke for each call of a fast sender would cost more than the source.
+/// The least time between small loans, so that a sink does not wake for each call of a fast sender.
 const REST: Duration = Duration::from_millis(1);
 
 pub struct QueueLender {
