@@ -2,6 +2,7 @@ package flumen;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
+import java.io.BufferedOutputStream;
 import java.io.ByteArrayInputStream;
 import java.io.DataInputStream;
 import java.io.FileDescriptor;
@@ -11,7 +12,11 @@ import java.io.IOException;
 import java.io.OutputStream;
 import java.lang.reflect.Constructor;
 import java.lang.reflect.InvocationTargetException;
+import java.nio.Buffer;
 import java.nio.ByteBuffer;
+import java.nio.channels.FileChannel;
+import java.nio.file.Path;
+import java.nio.file.Paths;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
@@ -28,7 +33,8 @@ import org.apache.flume.interceptor.Interceptor;
 
 /**
  * Calls one source's interceptors for the agent. src/wire.rs describes the messages. They go both ways on standard
- * input, which is a socket, so nothing that a class, a native library or the JVM prints can get among them.
+ * input, which is a socket, so nothing that a class, a native library or the JVM prints can get among them. The
+ * argument is the path of the file with the bodies.
  *
  * <p>This must compile and run on Java 8.
  */
@@ -46,27 +52,29 @@ public final class InterceptorHost {
   private static final int CLOSE_MILLIS = 5000;
   private static final int MOST_CAUSES = 5;
 
-  private static final OutputStream AGENT = new FileOutputStream(FileDescriptor.in);
+  private static final OutputStream AGENT = new BufferedOutputStream(new FileOutputStream(FileDescriptor.in), 1 << 17);
   private static final Map<Integer, Interceptor> INTERCEPTORS = new TreeMap<>();
   /** Held while a request is served. */
   private static final ReentrantLock SERVING = new ReentrantLock();
+  private static final Message REPLY = new Message();
   private static final Message BEAT = new Message();
   private static volatile boolean isClosing;
   /** Makes room to report an OutOfMemoryError. */
   private static byte[] reserve = new byte[1 << 20];
   /** The event that was looked at last, which is the likely cause of a failure. */
   private static int touched = NO_EVENT;
-  private static long requests;
+  private static long lists;
 
   private InterceptorHost() {}
 
-  public static void main(String[] args) {
+  public static void main(String[] args) throws IOException {
+    Bodies bodies = new Bodies(Paths.get(args[0]));
     try {
       DataInputStream in = new DataInputStream(new FileInputStream(FileDescriptor.in));
       System.setIn(new ByteArrayInputStream(new byte[0]));
       startDaemon(InterceptorHost::beatWhileServing);
       Runtime.getRuntime().addShutdownHook(new Thread(InterceptorHost::closeAll));
-      serve(in);
+      serve(in, bodies);
     } catch (IOException agentHasEnded) {
       System.exit(0);
     } catch (Throwable error) {
@@ -77,10 +85,9 @@ public final class InterceptorHost {
     }
   }
 
-  private static void serve(DataInputStream in) throws IOException {
+  private static void serve(DataInputStream in, Bodies bodies) throws IOException {
     byte[] buffer = new byte[0];
     ByteBuffer head = ByteBuffer.allocate(HEAD_BYTES);
-    Message reply = new Message();
     while (true) {
       in.readFully(head.array());
       int kind = head.getInt(0);
@@ -90,26 +97,36 @@ public final class InterceptorHost {
       in.readFully(buffer, 0, length);
       ByteBuffer request = ByteBuffer.wrap(buffer, 0, length);
       SERVING.lock();
-      requests++;
       touched = NO_EVENT;
-      int outcome = DONE;
       try {
         if (kind == BUILD) {
           build(slot, request);
+          REPLY.add(DONE);
         } else {
-          writeEvents(intercept(INTERCEPTORS.get(slot), readEvents(request), kind == CALL_WITH_LIST), request, reply);
+          call(INTERCEPTORS.get(slot), kind == CALL_WITH_LIST, request, bodies);
         }
       } catch (Throwable error) {
         reserve = error instanceof OutOfMemoryError ? null : reserve;
         // After such an error the heap, or a class that failed to load, is of no more use.
         boolean isFatal = error instanceof Error && !(error instanceof StackOverflowError || error instanceof AssertionError);
-        outcome = isFatal ? BROKEN : FAILED;
-        reply = new Message();
-        reply.put(describe(error, kind == BUILD).getBytes(UTF_8));
+        REPLY.clear();
+        REPLY.put(describe(error, kind == BUILD).getBytes(UTF_8));
+        REPLY.add(isFatal ? BROKEN : FAILED);
       } finally {
         SERVING.unlock();
       }
-      reply.send(outcome);
+      AGENT.flush();
+    }
+  }
+
+  private static void call(Interceptor interceptor, boolean withList, ByteBuffer request, Bodies bodies) throws Exception {
+    int listSize = request.getInt();
+    bodies.begin(request.getInt());
+    while (request.hasRemaining()) {
+      lists++;
+      writeEvents(intercept(interceptor, readEvents(request, listSize, bodies), withList), bodies);
+      REPLY.add(DONE);
+      touched = NO_EVENT;
     }
   }
 
@@ -151,13 +168,13 @@ public final class InterceptorHost {
     return result;
   }
 
-  private static List<Event> readEvents(ByteBuffer request) {
+  private static List<Event> readEvents(ByteBuffer request, int most, Bodies bodies) {
     List<Event> events = new ArrayList<>();
     String[] pairs = {};
-    while (request.hasRemaining()) {
+    while (events.size() < most && request.hasRemaining()) {
       int count = request.getInt();
       pairs = count == SAME_HEADERS ? pairs : readPairs(request, count);
-      events.add(new WatchedEvent(events.size(), pairs, request));
+      events.add(new WatchedEvent(events.size(), pairs, request.getInt(), bodies));
     }
     return events;
   }
@@ -179,23 +196,23 @@ public final class InterceptorHost {
   }
 
   /** Leaves out events, header names and header values that are null. */
-  private static void writeEvents(List<Event> events, ByteBuffer request, Message reply) {
+  private static void writeEvents(List<Event> events, Bodies bodies) {
     List<String> written = new ArrayList<>();
     for (Event event : events) {
       if (event == null) {
         continue;
       }
       Map<String, String> headers = event.getHeaders() == null ? Collections.emptyMap() : event.getHeaders();
-      if (reply.length > HEAD_BYTES && areSame(headers, written)) {
-        reply.putInt(SAME_HEADERS);
+      if (REPLY.length > HEAD_BYTES && areSame(headers, written)) {
+        REPLY.putInt(SAME_HEADERS);
       } else {
-        writeHeaders(headers, written, reply);
+        writeHeaders(headers, written);
       }
       byte[] body = event.getBody();
-      if (body != null && event instanceof WatchedEvent && ((WatchedEvent) event).cameWith(body, request)) {
-        reply.putInt(~((WatchedEvent) event).place);
+      if (body != null && event instanceof WatchedEvent && ((WatchedEvent) event).cameWith(body, bodies)) {
+        REPLY.putInt(~((WatchedEvent) event).place);
       } else {
-        reply.putSized(body == null ? new byte[0] : body);
+        REPLY.putSized(body == null ? new byte[0] : body);
       }
     }
   }
@@ -210,7 +227,7 @@ public final class InterceptorHost {
   }
 
   /** Also leaves them in {@code pairs}. */
-  private static void writeHeaders(Map<String, String> headers, List<String> pairs, Message reply) {
+  private static void writeHeaders(Map<String, String> headers, List<String> pairs) {
     pairs.clear();
     for (Map.Entry<String, String> header : headers.entrySet()) {
       if (header.getKey() != null && header.getValue() != null) {
@@ -218,9 +235,9 @@ public final class InterceptorHost {
         pairs.add(header.getValue());
       }
     }
-    reply.putInt(pairs.size() / 2);
+    REPLY.putInt(pairs.size() / 2);
     for (String text : pairs) {
-      reply.putSized(text.getBytes(UTF_8));
+      REPLY.putSized(text.getBytes(UTF_8));
     }
   }
 
@@ -256,7 +273,7 @@ public final class InterceptorHost {
       pause(BEAT_MILLIS);
       try {
         if (SERVING.isLocked() && !isClosing) {
-          BEAT.send(BUSY);
+          beat();
         }
       } catch (IOException agentHasEnded) {
         halt();
@@ -266,6 +283,11 @@ public final class InterceptorHost {
     }
   }
 
+  private static void beat() throws IOException {
+    BEAT.add(BUSY);
+    AGENT.flush();
+  }
+
   private static void closeAll() {
     isClosing = true;
     startDaemon(() -> {
@@ -273,7 +295,7 @@ public final class InterceptorHost {
       halt();
     });
     try {
-      BEAT.send(BUSY);
+      beat();
     } catch (IOException agentHasEnded) {
       // They are closed all the same.
     }
@@ -318,24 +340,22 @@ public final class InterceptorHost {
   /** An event that notes when it is looked at. */
   public static final class WatchedEvent extends SimpleEvent {
     private final transient int place;
-    /** Of the request that it came in, since an interceptor may keep an event for a later call. */
-    private final transient long serial = requests;
+    /** Of the list that it came in, since an interceptor may keep an event for a later call. */
+    private final transient long serial = lists;
     private final transient int bodyAt;
     private final transient int bodyLength;
 
-    WatchedEvent(int place, String[] pairs, ByteBuffer request) {
+    WatchedEvent(int place, String[] pairs, int bodyLength, Bodies bodies) {
       this.place = place;
+      this.bodyLength = bodyLength;
+      bodyAt = bodies.next;
       putPairs(pairs, super.getHeaders());
-      bodyLength = request.getInt();
-      bodyAt = request.position();
-      byte[] body = new byte[bodyLength];
-      request.get(body);
-      setBody(body);
+      setBody(bodies.take(bodyLength));
     }
 
     /** Compares the bytes, since they may have been changed in place. */
-    boolean cameWith(byte[] body, ByteBuffer request) {
-      return serial == requests && ByteBuffer.wrap(body).equals(ByteBuffer.wrap(request.array(), bodyAt, bodyLength));
+    boolean cameWith(byte[] body, Bodies bodies) {
+      return serial == lists && ByteBuffer.wrap(body).equals(bodies.view(bodyAt, bodyLength));
     }
 
     @Override
@@ -360,17 +380,55 @@ public final class InterceptorHost {
     }
   }
 
+  /** The file in which the agent leaves the bodies of each request. */
+  private static final class Bodies {
+    private final Path path;
+    private ByteBuffer bytes;
+    private int next;
+
+    /** Maps it at once, so that no event is blamed if that cannot be done. */
+    Bodies(Path path) throws IOException {
+      this.path = path;
+      map();
+    }
+
+    private void map() throws IOException {
+      // A class may have left the thread interrupted, which would close the channel.
+      Thread.interrupted();
+      try (FileChannel file = FileChannel.open(path)) {
+        bytes = file.map(FileChannel.MapMode.READ_ONLY, 0, file.size());
+      }
+    }
+
+    void begin(int length) throws IOException {
+      next = 0;
+      if (length > bytes.capacity()) {
+        map();
+      }
+    }
+
+    byte[] take(int length) {
+      byte[] body = new byte[length];
+      view(next, length).get(body);
+      next += length + 1;
+      return body;
+    }
+
+    ByteBuffer view(int at, int length) {
+      // Java 8 has these methods only in Buffer.
+      ((Buffer) bytes).limit(at + length).position(at);
+      return bytes;
+    }
+  }
+
   /** A reply, with room for its head. Its buffer is used again. */
   private static final class Message {
     private ByteBuffer bytes = ByteBuffer.allocate(HEAD_BYTES);
     private int length = HEAD_BYTES;
 
-    private void setInt(int at, int value) {
-      bytes.putInt(at, value);
-    }
-
     void putInt(int value) {
-      setInt(extend(4), value);
+      int at = extend(4);
+      bytes.putInt(at, value);
     }
 
     void putSized(byte[] value) {
@@ -392,11 +450,16 @@ public final class InterceptorHost {
       return end - more;
     }
 
-    void send(int kind) throws IOException {
+    /** Also frees its buffer, since the heap may be full. */
+    void clear() {
+      length = HEAD_BYTES;
+      bytes = ByteBuffer.allocate(HEAD_BYTES);
+    }
+
+    /** The agent gets it with the request's last reply, or with the next beat. */
+    void add(int kind) throws IOException {
       synchronized (AGENT) {
-        setInt(0, kind);
-        setInt(4, touched);
-        setInt(8, length - HEAD_BYTES);
+        bytes.putInt(0, kind).putInt(4, touched).putInt(8, length - HEAD_BYTES);
         AGENT.write(bytes.array(), 0, length);
         length = HEAD_BYTES;
       }

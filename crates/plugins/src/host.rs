@@ -1,7 +1,8 @@
 //! The JVM that a source's Java interceptors share. It is started again, and they are built again, as needed.
 
 use crate::java::Java;
-use crate::jvm::{Failure, Jvm};
+use crate::jvm::{Answer, Jvm};
+use crate::wire::Request;
 use flumen_core::component::{Context, Launch};
 use flumen_core::{Error, Result};
 use parking_lot::Mutex;
@@ -38,8 +39,7 @@ struct State {
 /// One interceptor's place in the JVM.
 pub struct Slot {
     pub number: u32,
-    /// The request that builds it.
-    pub build: Vec<u8>,
+    pub build: Request,
     pub timeout: Duration,
 }
 
@@ -73,8 +73,8 @@ impl Host {
         self.build(&mut self.state.lock(), slot)
     }
 
-    /// The outer error is none of the events' doing.
-    pub fn call(&self, slot: &Slot, request: &[u8]) -> Result<Result<Vec<u8>, Failure>> {
+    /// The error is none of the events' doing.
+    pub fn call(&self, slot: &Slot, request: &Request) -> Result<Answer> {
         let mut state = self.state.lock();
         self.build(&mut state, slot)?;
         self.ask(&mut state, request, slot.timeout)
@@ -104,21 +104,22 @@ impl Host {
             state.built.clear();
         }
         if !state.built.contains(&slot.number) {
-            let built = self.ask(state, &slot.build, slot.timeout.max(LEAST_BUILD_TIME))?;
-            built.map_err(|failure| Error::retry(format_args!("could not be built: it {}", failure.what)))?;
+            if let (_, Some(failure)) = self.ask(state, &slot.build, slot.timeout.max(LEAST_BUILD_TIME))? {
+                return Err(Error::retry(format_args!("could not be built: it {}", failure.what)));
+            }
             state.built.insert(slot.number);
         }
         Ok(())
     }
 
-    fn ask(&self, state: &mut State, request: &[u8], limit: Duration) -> Result<Result<Vec<u8>, Failure>> {
-        let reply = state.jvm.as_mut().expect("it was started").ask(request, limit);
-        match &reply {
-            Err(_) if self.line.lock().is_none() => return Err(stopping()),
-            Err(failure) if failure.is_fatal => state.jvm = None,
+    fn ask(&self, state: &mut State, request: &Request, limit: Duration) -> Result<Answer> {
+        let answer = state.jvm.as_mut().expect("it was started").ask(request, limit)?;
+        match &answer.1 {
+            Some(_) if self.line.lock().is_none() => return Err(stopping()),
+            Some(failure) if failure.is_fatal => state.jvm = None,
             _ => {}
         }
-        Ok(reply)
+        Ok(answer)
     }
 }
 

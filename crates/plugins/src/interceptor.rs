@@ -3,7 +3,7 @@
 use crate::JavaInterceptor;
 use crate::host::{Host, Slot};
 use crate::jvm::Failure;
-use crate::sift::{Class, Sifter};
+use crate::sift::{Called, Class, Sifter};
 use crate::wire::{self, Ask, Output};
 use flumen_core::component::{Context, Interceptor, Parts, Rejects};
 use flumen_core::stats::{Metric, Stats};
@@ -71,14 +71,22 @@ impl Interceptor for Running {
 }
 
 impl Class for Running {
-    fn call(&self, batch: &Batch, events: Range<usize>, output: &mut Output) -> Result<Result<(), Failure>> {
+    fn call(&self, batch: &Batch, events: Range<usize>, list_size: usize, output: &mut Output) -> Result<Called> {
         let ask = if self.settings.each_event { Ask::CallWithEach } else { Ask::CallWithList };
-        let reply = self.host.call(&self.slot, &wire::call(ask, self.slot.number, batch, events.clone()))?;
-        let refused = |what: &str| Failure { what: what.into(), touched: None, is_fatal: false };
-        Ok(reply.and_then(|reply| output.add(&reply, events).map_err(refused)).inspect_err(|failure| {
+        let request = wire::call(ask, self.slot.number, batch, events.clone(), list_size);
+        let ((replies, mut failure), mut passed) = (self.host.call(&self.slot, &request)?, 0);
+        for (reply, list) in replies.iter().zip(wire::lists(events, list_size)) {
+            if let Err(what) = output.add(reply, list.clone()) {
+                failure = Some(Failure { what: what.into(), touched: None, is_fatal: false });
+                break;
+            }
+            passed += list.len();
+        }
+        if let Some(failure) = &failure {
             self.stats.add(FAILED_CALLS, 1);
             log::warn!(target: self.stats.label(), "{} {}", self.settings.class, failure.what);
-        }))
+        }
+        Ok(Called { passed, failure })
     }
 
     fn reset(&self) {

@@ -1,13 +1,16 @@
-//! One JVM process, and the exchange of a request for its reply.
+//! One JVM process, and the exchange of a request for its replies.
 
-use crate::wire::{Outcome, Reply};
-use flumen_core::limits::MIB;
+use crate::wire::{Outcome, Reply, Request};
+use command_fds::CommandFdExt;
 use flumen_core::{Doing, Result};
 use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::io::retry_on_intr;
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, ErrorKind, PipeReader, Read, Write};
 use std::net::Shutdown;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus};
@@ -24,16 +27,23 @@ const LAST_WORDS_TIME: Duration = Duration::from_millis(500);
 pub struct Jvm {
     child: Child,
     pub socket: Arc<UnixStream>,
+    replies: BufReader<UnixStream>,
+    /// In memory, and mapped by the JVM. It never shrinks.
+    bodies: File,
+    bodies_room: usize,
     /// Hangs up once all that it printed is in the log.
     logged: mpsc::Receiver<()>,
 }
 
-/// A request that went wrong.
+/// The contents of a request's replies, up to the list that failed.
+pub type Answer = (Vec<Vec<u8>>, Option<Failure>);
+
+/// A call that went wrong.
 #[derive(Debug)]
 pub struct Failure {
     /// What the interceptor did, with nothing of an event.
     pub what: String,
-    /// The event that it looked at last, by its place in the request.
+    /// The event that it looked at last, by its place in the list.
     pub touched: Option<usize>,
     /// The JVM must be replaced.
     pub is_fatal: bool,
@@ -43,14 +53,16 @@ impl Jvm {
     /// What it prints is logged for `label`.
     pub fn start(mut command: Command, label: &str) -> Result<Self> {
         let ((socket, theirs), (printed, output)) = (UnixStream::pair()?, io::pipe()?);
-        // A request that fits is written in one go. Linux may grant less.
-        rustix::net::sockopt::set_socket_send_buffer_size(&socket, MIB).map_err(io::Error::from)?;
+        let bodies = memfd_create("flumen-bodies", MemfdFlags::CLOEXEC).map_err(io::Error::from);
+        let bodies = File::from(bodies.doing(|| "cannot make memory to share with a JVM")?);
+        let (shared, replies) = (OwnedFd::from(bodies.try_clone()?), BufReader::new(socket.try_clone()?));
+        command.arg(format!("/proc/self/fd/{}", shared.as_raw_fd())).preserved_fds(vec![shared]);
         // In a group of its own, since Ctrl-C must not end it while the agent still drains.
         command.stdin(OwnedFd::from(theirs)).stdout(output.try_clone()?).stderr(output).process_group(0);
         let child = command.spawn().doing(|| format!("cannot run {}", command.get_program().display()))?;
         log::info!(target: label, "started a JVM for its interceptors, process {}", child.id());
         let ((logging, logged), label) = (mpsc::channel(), label.to_string());
-        let jvm = Self { child, socket: socket.into(), logged };
+        let jvm = Self { child, socket: socket.into(), replies, bodies, bodies_room: 0, logged };
         std::thread::Builder::new().name("java-output".into()).spawn(move || {
             log_lines(printed, &label);
             drop(logging);
@@ -58,36 +70,59 @@ impl Jvm {
         Ok(jvm)
     }
 
-    /// Returns the reply's contents.
-    pub fn ask(&mut self, request: &[u8], limit: Duration) -> Result<Vec<u8>, Failure> {
-        let mut touched = None;
-        let (what, is_fatal) = match self.exchange(request, limit, &mut touched) {
-            Ok(Reply { outcome: Outcome::Done, contents, .. }) => return Ok(contents),
-            Ok(reply) => (String::from_utf8_lossy(&reply.contents).into(), reply.outcome == Outcome::Broken),
+    /// `limit` holds for each list. The error is none of the JVM's doing.
+    pub fn ask(&mut self, request: &Request, limit: Duration) -> Result<Answer> {
+        self.share(&request.bodies).doing(|| "cannot share events with the JVM")?;
+        let (mut done, mut touched) = (Vec::with_capacity(request.replies), None);
+        let (what, is_fatal) = match self.exchange(request, limit, &mut done, &mut touched) {
+            Ok(None) => return Ok((done, None)),
+            Ok(Some(reply)) => (String::from_utf8_lossy(&reply.contents).into(), reply.outcome == Outcome::Broken),
             Err(error) => (self.explain(&error, limit), true),
         };
-        Err(Failure { what, touched, is_fatal })
+        Ok((done, Some(Failure { what, touched, is_fatal })))
     }
 
-    fn exchange(&self, request: &[u8], limit: Duration, touched: &mut Option<usize>) -> io::Result<Reply> {
-        let (mut socket, start) = (&*self.socket, Instant::now());
+    fn share(&mut self, bodies: &[u8]) -> io::Result<()> {
+        if bodies.len() > self.bodies_room {
+            // In large steps, since the JVM maps it anew after each.
+            self.bodies.set_len(bodies.len().next_power_of_two() as u64)?;
+            self.bodies_room = bodies.len().next_power_of_two();
+        }
+        self.bodies.write_all_at(bodies, 0)
+    }
+
+    /// Returns the reply of the list that failed.
+    fn exchange(
+        &mut self,
+        request: &Request,
+        limit: Duration,
+        done: &mut Vec<Vec<u8>>,
+        touched: &mut Option<usize>,
+    ) -> io::Result<Option<Reply>> {
+        let (mut socket, mut start, mut held) = (&*self.socket, Instant::now(), 0);
         socket.set_write_timeout(Some(limit))?;
         socket.set_read_timeout(Some(limit))?;
-        socket.write_all(request)?;
+        socket.write_all(&request.message)?;
         let patience = limit.try_into().map_err(io::Error::other)?;
-        loop {
-            // A thread that waited in `read` would wake for each piece of the request that the JVM takes.
-            if retry_on_intr(|| poll(&mut [PollFd::new(socket, PollFlags::IN)], Some(&patience)))? == 0 {
+        // A thread that waited in `read` would wake for each piece of the request that the JVM takes.
+        let wait = || retry_on_intr(|| poll(&mut [PollFd::new(&self.socket, PollFlags::IN)], Some(&patience)));
+        while done.len() < request.replies {
+            if self.replies.buffer().is_empty() && wait()? == 0 {
                 return Err(ErrorKind::TimedOut.into());
             }
-            let reply = Reply::read(&mut socket)?;
+            let reply = Reply::read(&mut self.replies, held)?;
             *touched = reply.touched;
             match reply.outcome {
                 Outcome::Busy if start.elapsed() >= limit => return Err(ErrorKind::TimedOut.into()),
                 Outcome::Busy => {}
-                _ => return Ok(reply),
+                Outcome::Done => {
+                    (start, *touched, held) = (Instant::now(), None, held + reply.contents.len());
+                    done.push(reply.contents);
+                }
+                Outcome::Failed | Outcome::Broken => return Ok(Some(reply)),
             }
         }
+        Ok(None)
     }
 
     fn explain(&mut self, error: &io::Error, limit: Duration) -> String {

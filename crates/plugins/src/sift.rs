@@ -3,7 +3,7 @@
 //! An event is bad if a call with it failed, another call then worked, and it fails again alone.
 
 use crate::jvm::Failure;
-use crate::wire::Output;
+use crate::wire::{Output, lists};
 use flumen_core::{Batch, Error, Result};
 use std::ops::Range;
 use std::time::{Duration, Instant};
@@ -17,11 +17,18 @@ const MOST_PROBES: usize = 32;
 const PROBING_TIME: Duration = Duration::from_secs(5);
 
 pub trait Class {
-    /// Adds what it makes of the events to the output, or nothing. The outer error is none of the events' doing.
-    fn call(&self, batch: &Batch, events: Range<usize>, output: &mut Output) -> Result<Result<(), Failure>>;
+    /// Calls it with the first of the events' lists, and perhaps with more. The error is none of the events' doing.
+    fn call(&self, batch: &Batch, events: Range<usize>, list_size: usize, output: &mut Output) -> Result<Called>;
 
     /// Makes it forget the events that it has seen. One that drops repeats would else drop those it is given again.
     fn reset(&self);
+}
+
+pub struct Called {
+    /// The events of the lists that passed. What the class made of them is in the output.
+    pub passed: usize,
+    /// Of the list after those.
+    pub failure: Option<Failure>,
 }
 
 #[derive(Default)]
@@ -40,25 +47,36 @@ pub type Sifted = (Batch, Vec<(usize, String)>);
 impl Sifter {
     /// After an error the whole batch must be tried again.
     pub fn sift(&mut self, class: &impl Class, batch: &Batch, list_size: usize) -> Result<Sifted> {
-        let lists = (0..batch.len()).step_by(list_size).map(|start| start..batch.len().min(start + list_size));
         // Each with whether it is suspected of a failure. The next is last.
-        let mut due: Vec<_> = lists.rev().map(|events| (events, false)).collect();
+        let mut due = vec![(0..batch.len(), false)];
         let (mut output, mut bad) = (Output::of(batch), Vec::new());
         let (mut last_call_worked, mut none_works) = (false, false);
         while let Some((events, is_suspected)) = due.pop() {
+            if events.is_empty() {
+                continue;
+            }
             let is_on_trial = is_suspected && events.len() == 1;
             if is_on_trial && !last_call_worked && !none_works {
                 last_call_worked = self.finds_one_that_passes(class, batch, events.end)?;
                 none_works = !last_call_worked;
             }
-            let Err(failure) = class.call(batch, events.clone(), &mut output)? else {
-                self.passed(batch, events.end - 1);
+            let Called { passed, failure } = class.call(batch, events.clone(), list_size, &mut output)?;
+            let rest = events.start + passed..events.end;
+            if passed > 0 {
+                self.passed(batch, rest.start - 1);
                 (last_call_worked, none_works) = (true, false);
+            }
+            let Some(failure) = failure else {
+                due.push((rest, false));
                 continue;
             };
             class.reset();
             if !is_on_trial {
-                due.extend(narrowed(events, failure.touched).into_iter().rev().filter(|part| !part.0.is_empty()));
+                // One list at a time from here on, since a JVM that crashes may take earlier lists' replies with it.
+                let mut lists = lists(rest, list_size);
+                let failed = lists.next().expect("a list failed");
+                due.extend(lists.rev().map(|list| (list, false)));
+                due.extend(narrowed(failed, failure.touched).into_iter().rev());
             } else if last_call_worked || self.may_guess(batch.len() - events.start) {
                 bad.push((events.start, failure.what));
             } else {
@@ -76,9 +94,9 @@ impl Sifter {
     /// Tries the witness, then some of the batch's events from `first` on. What the class makes of them is discarded.
     fn finds_one_that_passes(&mut self, class: &impl Class, batch: &Batch, first: usize) -> Result<bool> {
         let passes = |batch: &Batch, event: usize| {
-            let outcome = class.call(batch, event..event + 1, &mut Output::of(batch));
+            let called = class.call(batch, event..event + 1, 1, &mut Output::of(batch));
             class.reset();
-            outcome.map(|outcome| outcome.is_ok())
+            called.map(|called| called.failure.is_none())
         };
         if let Some(witness) = &self.witness {
             if passes(witness, 0)? {
@@ -121,7 +139,7 @@ fn narrowed(Range { start, end }: Range<usize>, touched: Option<usize>) -> Vec<(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::wire::{self, Ask};
+    use crate::wire::reply_of;
     use std::cell::{Cell, RefCell};
     use std::collections::BTreeSet;
 
@@ -136,16 +154,20 @@ mod tests {
     }
 
     impl Class for Fake {
-        fn call(&self, batch: &Batch, events: Range<usize>, output: &mut Output) -> Result<Result<(), Failure>> {
-            let is_down = self.outage.contains(&self.calls.replace(self.calls.get() + 1));
-            let list = batch.part(events);
-            let new = list.retain(|_, body| self.seen.borrow_mut().insert(body.into()));
-            if let Some(at) = list.bodies().position(|body| is_down || body.starts_with(b"!")) {
-                let touched = self.misleads_by.map(|by| at + by);
-                return Ok(Err(Failure { what: "threw".into(), touched, is_fatal: false }));
+        fn call(&self, batch: &Batch, events: Range<usize>, list_size: usize, output: &mut Output) -> Result<Called> {
+            let mut passed = 0;
+            for list in lists(events, list_size).take(2).map(|list| batch.part(list)) {
+                let is_down = self.outage.contains(&self.calls.replace(self.calls.get() + 1));
+                let new = list.retain(|_, body| self.seen.borrow_mut().insert(body.into()));
+                if let Some(at) = list.bodies().position(|body| is_down || body.starts_with(b"!")) {
+                    let touched = self.misleads_by.map(|by| at + by);
+                    let failure = Some(Failure { what: "threw".into(), touched, is_fatal: false });
+                    return Ok(Called { passed, failure });
+                }
+                output.add(&reply_of(&new), 0..0).unwrap();
+                passed += list.len();
             }
-            output.add(&wire::call(Ask::CallWithList, 0, &new, 0..new.len())[12..], 0..0).unwrap();
-            Ok(Ok(()))
+            Ok(Called { passed, failure: None })
         }
 
         fn reset(&self) {
@@ -166,7 +188,7 @@ mod tests {
         for (pattern, misleads_by) in (0..256).flat_map(|bits| [None, Some(0), Some(2)].map(|by| (bits, by))) {
             let (is_bad, class) = (|at: usize| pattern >> at & 1 == 1, Fake { misleads_by, ..Fake::default() });
             let input = batch(8, is_bad);
-            let sifted = Sifter::default().sift(&class, &input, 5).unwrap();
+            let sifted = Sifter::default().sift(&class, &input, 3).unwrap();
             assert_eq!(bad_places(&sifted), Vec::from_iter((0..8).filter(|&at| is_bad(at))));
             assert!(sifted.0.bodies().eq(input.retain(|at, _| !is_bad(at)).bodies()));
         }

@@ -2,21 +2,28 @@
 //!
 //! | Message | Head | Contents |
 //! |---|---|---|
-//! | Request | kind, the interceptor's slot, length | Its keys as pairs, or events |
-//! | Reply | kind, the event looked at last or -1, length | Nothing, events, or the text of a failure |
+//! | Request to build | kind, the interceptor's slot, length | Its keys as pairs |
+//! | Request to call | The same | The most events in a list, the length of all bodies, then events |
+//! | Reply | kind, the event of the list that was looked at last or -1, length | Nothing, events, or the text of a failure |
+//!
+//! Each list has its reply, up to the first that fails. Waking the other process costs as much as a hundred events do,
+//! so a request has many lists.
 //!
 //! An event is its headers as pairs, or -1 for those of the event before, and then its body. Pairs are a count, then
-//! each name and value. A name, a value and a body each follow their length. In a reply, a body that is as it came is
-//! only its event's place in the request, with every bit inverted.
+//! each name and value. A name, a value and a body each follow their length. But a request has only the lengths of its
+//! bodies: they lie in a file that both processes share, each followed by a line feed. And in a reply, a body that is
+//! as it came is only its event's place in the list, with every bit inverted.
 
-use bytes::{Buf, BufMut};
+use bytes::{Buf, BufMut, Bytes};
 use flumen_core::Batch;
 use flumen_core::batch::{Edit, EventHeaders};
-use flumen_core::limits::{MAX_BATCH_BYTES, MAX_BATCH_EVENTS, MAX_EVENT_BYTES, MAX_HEADERS};
+use flumen_core::limits::{MAX_BATCH_BYTES, MAX_BATCH_EVENTS, MAX_EVENT_BYTES, MAX_HEADERS, MIB};
 use std::io::{self, Read};
 use std::ops::Range;
 
 const HEAD_BYTES: usize = 12;
+/// A request takes no further list once it is this long.
+const ENOUGH_BYTES: usize = MIB;
 const SAME_HEADERS: u32 = u32::MAX;
 const GARBLED: &str = "gave a garbled reply";
 const TOO_MUCH: &str = "made more than 128 MiB, or 4,000,000 events, of one batch";
@@ -28,31 +35,53 @@ pub enum Ask {
     CallWithEach,
 }
 
-pub fn build<'a>(slot: u32, keys: impl Iterator<Item = (&'a str, &'a str)>) -> Vec<u8> {
-    request(Ask::Build, slot, 0, |out| put_pairs(out, keys))
+pub struct Request {
+    pub message: Vec<u8>,
+    pub bodies: Bytes,
+    pub replies: usize,
 }
 
-pub fn call(ask: Ask, slot: u32, batch: &Batch, events: Range<usize>) -> Vec<u8> {
-    request(ask, slot, batch.body_bytes(events.clone()) + 8 * events.len(), |out| {
-        let list = batch.part(events);
+/// The events in lists of at most `size`.
+pub fn lists(Range { start, end }: Range<usize>, size: usize) -> impl DoubleEndedIterator<Item = Range<usize>> {
+    (start..end).step_by(size).map(move |first| first..end.min(first + size))
+}
+
+pub fn build<'a>(slot: u32, keys: impl Iterator<Item = (&'a str, &'a str)>) -> Request {
+    let mut message = vec![0; HEAD_BYTES];
+    put_pairs(&mut message, keys);
+    let head = [Ask::Build as usize, slot as usize, message.len() - HEAD_BYTES];
+    Request { message: beginning_with(&head, message), bodies: Bytes::new(), replies: 1 }
+}
+
+/// Takes the first list of the events, and more until it has enough.
+pub fn call(ask: Ask, slot: u32, batch: &Batch, events: Range<usize>, list_size: usize) -> Request {
+    let (mut message, mut taken, mut replies) = (vec![0; HEAD_BYTES + 8], events.start..events.start, 0);
+    let mut body_bytes = 0;
+    for events in lists(events, list_size) {
+        let list = batch.part(events.clone());
+        message.reserve(8 * list.len());
         for run in list.header_runs() {
-            put_pairs(out, list.headers(run.start));
-            put_sized(out, list.body(run.start));
-            for event in run.skip(1) {
-                out.put_u32(SAME_HEADERS);
-                put_sized(out, list.body(event));
+            put_pairs(&mut message, list.headers(run.start));
+            message.put_u32(list.body(run.start).len() as u32);
+            for span in &list.spans()[run][1..] {
+                message.put_u32(SAME_HEADERS);
+                message.put_u32(span.end - span.start);
             }
         }
-    })
+        (taken.end, replies, body_bytes) = (events.end, replies + 1, body_bytes + batch.body_bytes(events));
+        if message.len() + body_bytes >= ENOUGH_BYTES {
+            break;
+        }
+    }
+    let bodies = batch.lines(taken);
+    let head = [ask as usize, slot as usize, message.len() - HEAD_BYTES, list_size, bodies.len()];
+    Request { message: beginning_with(&head, message), bodies, replies }
 }
 
-fn request(ask: Ask, slot: u32, expected: usize, contents: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
-    let mut out = Vec::with_capacity(expected + 1024);
-    [ask as u32, slot, 0].into_iter().for_each(|number| out.put_u32(number));
-    contents(&mut out);
-    let length = (out.len() - HEAD_BYTES) as u32;
-    (&mut out[HEAD_BYTES - 4..]).put_u32(length);
-    out
+fn beginning_with(numbers: &[usize], mut message: Vec<u8>) -> Vec<u8> {
+    let mut room = &mut message[..];
+    numbers.iter().for_each(|&number| room.put_u32(number as u32));
+    message
 }
 
 fn put_pairs<'a>(out: &mut Vec<u8>, pairs: impl Iterator<Item = (&'a str, &'a str)>) {
@@ -83,14 +112,14 @@ pub enum Outcome {
 
 pub struct Reply {
     pub outcome: Outcome,
-    /// By its place in the request.
+    /// By its place in the list.
     pub touched: Option<usize>,
     pub contents: Vec<u8>,
 }
 
 impl Reply {
-    /// An error of the kind `InvalidData` says what the interceptor did.
-    pub fn read(from: &mut impl Read) -> io::Result<Self> {
+    /// An error of the kind `InvalidData` says what the interceptor did. `held` is the length of the earlier replies.
+    pub fn read(from: &mut impl Read, held: usize) -> io::Result<Self> {
         let invalid = |what| io::Error::new(io::ErrorKind::InvalidData, what);
         let mut head = [0; HEAD_BYTES];
         from.read_exact(&mut head)?;
@@ -98,7 +127,7 @@ impl Reply {
         let (kind, touched, length) = (head.get_u32() as usize, head.get_i32(), head.get_u32() as usize);
         let outcomes = [Outcome::Busy, Outcome::Done, Outcome::Failed, Outcome::Broken];
         let outcome = *outcomes.get(kind).ok_or_else(|| invalid(GARBLED))?;
-        if length > MAX_BATCH_BYTES {
+        if held + length > MAX_BATCH_BYTES {
             return Err(invalid(TOO_MUCH));
         }
         let mut contents = vec![0; length];
@@ -198,6 +227,17 @@ fn sized<'a>(rest: &mut &'a [u8]) -> Result<&'a [u8], &'static str> {
     rest.split_off(..length as usize).ok_or(GARBLED)
 }
 
+/// The contents of a reply in which every body is new.
+#[cfg(test)]
+pub fn reply_of(batch: &Batch) -> Vec<u8> {
+    let mut out = Vec::new();
+    for event in 0..batch.len() {
+        put_pairs(&mut out, batch.headers(event));
+        put_sized(&mut out, batch.body(event));
+    }
+    out
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -205,13 +245,22 @@ mod tests {
     #[test]
     fn events_come_back_whole_and_a_cut_reply_adds_none() {
         let batch = Batch::from_bodies([&b"skipped"[..], b"a\n\xff", b"", b"c"]).with_header("\u{57ce}", "v");
-        let reply = call(Ask::CallWithList, 0, &batch, 1..4).split_off(HEAD_BYTES);
+        let reply = reply_of(&batch.part(1..4));
         let mut output = Output::of(&batch);
         assert_eq!(output.add(&reply[..reply.len() - 1], 1..4), Err(GARBLED));
         assert_eq!(output.add(&reply, 1..4), Ok(()));
         let back = output.finish();
         assert!(back.bodies().eq(batch.bodies().skip(1)));
         assert_eq!(back.headers(2).collect::<Vec<_>>(), [("\u{57ce}", "v")]);
+    }
+
+    #[test]
+    fn a_request_takes_whole_lists_until_it_has_enough_and_at_least_one() {
+        for (body_bytes, replies, events) in [(10, 4, 10), (ENOUGH_BYTES / 5, 2, 6), (ENOUGH_BYTES, 1, 3)] {
+            let batch = Batch::from_bodies(vec![vec![b'x'; body_bytes]; 11]);
+            let request = call(Ask::CallWithList, 0, &batch, 1..11, 3);
+            assert_eq!((request.replies, request.bodies.len()), (replies, events * (body_bytes + 1)));
+        }
     }
 
     #[test]

@@ -161,6 +161,7 @@ public abstract class Users implements Interceptor, Interceptor.Builder {
   /** Drops repeats, does what a body says, and fails for all while the file in the key "down" exists. */
   public static class Unruly extends Users {
     private static final List<long[]> HOARD = new ArrayList<>();
+    private static int counted;
     private final Set<String> seen = new HashSet<>();
 
     @Override
@@ -191,6 +192,16 @@ public abstract class Users implements Interceptor, Interceptor.Builder {
           while (true) {
             LockSupport.park();
           }
+        case "interrupt":
+          Thread.currentThread().interrupt();
+          break;
+        case "dawdle":
+          for (long start = System.nanoTime(); System.nanoTime() - start < 300_000_000; ) {
+            LockSupport.parkNanos(10_000_000);
+          }
+          return event;
+        case "count":
+          return count(event);
         case "hoard":
           while (true) {
             HOARD.add(new long[1 << 17]);
@@ -207,6 +218,12 @@ public abstract class Users implements Interceptor, Interceptor.Builder {
         default:
       }
       return seen.add(body) ? event : null;
+    }
+
+    /** The count outlasts this object, so it shows whether an event is given again. */
+    private static Event count(Event event) {
+      event.setBody(("count " + ++counted).getBytes(UTF_8));
+      return event;
     }
   }
 }

@@ -44,6 +44,40 @@ fn an_event_that_makes_a_class_throw_crash_or_hang_is_dead_lettered_and_the_rest
     assert!(jvms(&log).into_iter().all(has_ended));
 }
 
+/// Gives the class each piece of input in lists of one, once the piece before has passed.
+fn in_lists_of_one(pieces: &[(&str, u64)]) -> (String, u64) {
+    let dir = tempfile::tempdir().unwrap();
+    let config = config(dir.path(), &["Unruly"]).set(&format!("{LIST}.i1.flumen.timeout"), 3);
+    let mut agent = flumen(&config.set(&format!("{LIST}.i1.flumen.batchSize"), 1)).start();
+    let mut input = fs::File::create(dir.path().join("input")).unwrap();
+    for &(piece, delivered) in pieces {
+        input.write_all(piece.as_bytes()).unwrap();
+        agent.wait_for_metric("SINK.k1", "EventDrainSuccessCount", delivered);
+    }
+    let failed = agent.metrics().get("SOURCE.r1", "JavaInterceptorFailCount");
+    assert!(agent.terminate().success());
+    (text_under(&dir.path().join("out")), failed)
+}
+
+#[test]
+fn the_timeout_holds_for_each_list_and_not_for_all_of_a_batch() {
+    let input = "dawdle\n".repeat(15);
+    assert_eq!(in_lists_of_one(&[(&input, 15)]), (input, 0));
+}
+
+#[test]
+fn lists_that_passed_are_not_given_again_when_a_later_one_fails() {
+    let (out, _) = in_lists_of_one(&[("count\ncount\nfine\nthrow secret\ncount\n", 4)]);
+    assert_eq!(out, "count 1\ncount 2\nfine\ncount 3\n");
+}
+
+#[test]
+fn ever_longer_events_reach_a_class_that_leaves_its_thread_interrupted() {
+    let long = [5_000, 3_000_000].map(|bytes| "x".repeat(bytes) + "\ninterrupt\n");
+    let (out, failed) = in_lists_of_one(&[("interrupt\n", 1), (&long[0], 2), (&long[1], 3)]);
+    assert_eq!((out.lines().map(str::len).collect(), failed), (vec![9, 5_000, 3_000_000], 0));
+}
+
 #[test]
 fn a_fault_that_hits_every_event_is_reported_and_waited_out() {
     let dir = tempfile::tempdir().unwrap();

@@ -91,7 +91,7 @@ fn a_body_that_is_changed_in_place_or_kept_for_a_later_call_arrives_as_the_class
     let mut input = fs::File::create(dir.path().join("input")).unwrap();
     let _agent = flumen(&config(dir.path(), &["InPlace", "OneBehind"])).start();
     // The kept b2 was the second of its call. The next call has the same bytes there, as part of its first body.
-    let decoy = format!("{}b2", "-".repeat(10));
+    let decoy = "---b2";
     for (lines, expected) in
         [("x1\nb2\n".to_owned(), "y1\n".to_owned()), (format!("{decoy}\nx4\nb5\n"), format!("y1\nb2\n{decoy}\ny4\n"))]
     {
