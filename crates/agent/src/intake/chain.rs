@@ -3,7 +3,7 @@
 use crate::control::{Control, Point};
 use flumen_core::cipher::Cipher;
 use flumen_core::component::{Context, Interceptor, OnError, Parts, Reason, Rejects};
-use flumen_core::limits::LIGHT_BATCH_BYTES;
+use flumen_core::limits::{BATCH_TARGET_BYTES, LIGHT_BATCH_BYTES};
 use flumen_core::plan::PlannedInterceptor;
 use flumen_core::stats::{Peer, Wait};
 use flumen_core::{Batch, Doing, Error, Result};
@@ -173,6 +173,11 @@ impl Walk {
     pub(super) fn is_light(&self) -> bool {
         self.next.as_ref().is_some_and(|batch| batch.held_bytes() <= LIGHT_BATCH_BYTES)
             && self.chain.0.iter().all(|stage| stage.interceptor.is_light())
+    }
+
+    /// Whether the batch has no interceptor left to pass, and is soon compacted.
+    pub(super) fn is_through(&self) -> bool {
+        self.chain.is_empty() && self.next.as_ref().is_some_and(|batch| batch.held_bytes() <= 2 * BATCH_TARGET_BYTES)
     }
 
     fn part(&mut self, batch: Batch) -> Step {
