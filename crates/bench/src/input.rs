@@ -88,8 +88,10 @@ impl Piece {
     }
 
     pub fn link_into(&self, folder: &Path) {
-        let name = self.file().file_name().expect("a file name");
-        fs::hard_link(self.file(), folder.join(name)).expect("link the input");
+        let name = folder.join(self.file().file_name().expect("a file name"));
+        let is_gzip = self.text.starts_with(b"\x1f\x8b");
+        fs::hard_link(self.file(), if is_gzip { name.with_added_extension("gz") } else { name })
+            .expect("link the input");
     }
 
     /// In runs of so many lines.

@@ -9,6 +9,12 @@ pub fn gbk(text: &[u8]) -> Vec<u8> {
     encoding_rs::GBK.encode(str::from_utf8(text).expect("generated text")).0.into()
 }
 
+/// As Windows writes, with a byte order mark.
+pub fn utf16(text: &[u8]) -> Vec<u8> {
+    let units = str::from_utf8(text).expect("generated text").encode_utf16();
+    [0xfeff].into_iter().chain(units).flat_map(u16::to_le_bytes).collect()
+}
+
 /// As containerd writes, at 10,000 lines a second.
 pub fn cri(text: &[u8]) -> Vec<u8> {
     timed(text, |time, body, out| {

@@ -180,7 +180,7 @@ fn entry(
         return entry;
     }
     if let Some(stand_in) = row.stand_in.as_ref().filter(|_| system.is_flume()) {
-        let name = if stand_in.keys.contains("i1.type") { "Flume with Java" } else { "Flume without it" };
+        let name = if stand_in.keys.contains("= bench.") { "Flume with Java" } else { "Flume without it" };
         return Entry { name: name.into(), ..entry(site, stand_in, system, ours, limits) };
     }
     let syncs = match row.peers.filter(|_| PEERS.contains(&system)) {

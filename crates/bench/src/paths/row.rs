@@ -38,7 +38,7 @@ pub struct Row {
     /// The most megabytes of input.
     pub most: u64,
     pub flumes: &'static [System],
-    /// What Flume runs in its place, since it lacks the part: the same job without it, or with an interceptor in Java.
+    /// What Flume runs in its place, since it lacks the part: the same job without it, or with a class in Java.
     pub stand_in: Option<Box<Row>>,
     /// The name of this flow in the configurations of the other agents.
     pub peers: Option<&'static str>,

@@ -3,6 +3,7 @@
 use super::limit::{Codec, Limit};
 use super::row::{Events, Output, Row, Source, System, Tier, Timed, row};
 use super::verdict::Target;
+use super::wire;
 use super::{expect, expect::REGEX, forms};
 use crate::input::Text;
 
@@ -109,15 +110,16 @@ fn kafka() -> Vec<Row> {
 
 fn sources() -> Vec<Row> {
     let posted = |name| row(name).source(Source::HttpText).keys("r1.handler.mandatoryParameters = host");
-    let blob = |name| posted(name).keys("r1.handler = org.apache.flume.source.http.BLOBHandler").keys(AS_IT_IS);
     vec![
         row("spooldir").source(Source::Spooldir),
         row("exec").source(Source::Exec),
         row("netcat").source(Source::Netcat),
         row("netcatudp").source(Source::NetcatUdp).unordered(),
         row("http-source").source(Source::Http),
-        blob("http-blob"),
-        posted("http-lines").keys("r1.handler = lines").or_for_flume(blob("")),
+        posted("http-blob").keys("r1.handler = org.apache.flume.source.http.BLOBHandler").keys(AS_IT_IS),
+        posted("http-lines")
+            .keys("r1.handler = lines")
+            .or_for_flume(posted("").keys("r1.handler = bench.LinesHandler")),
         row("thrift-source").source(Source::Thrift),
         row("avro-source").source(Source::Avro(Events::Bare)),
         row("stress").source(Source::Stress).text(Text::Stress),
@@ -128,11 +130,15 @@ fn sources() -> Vec<Row> {
 fn file_forms() -> Vec<Row> {
     let spooled = |name| row(name).source(Source::Spooldir);
     let gbk = |row: Row| row.text(Text::Chinese).form(forms::gbk).keys("r1.inputCharset = GBK").most(260);
+    let utf16 = |row: Row| row.text(Text::Chinese).form(forms::utf16).keys("r1.inputCharset = UTF-16").most(260);
+    let gzipped = |row: Row| row.form(wire::gzip).most(260);
     let blobs = "r1.deserializer = org.apache.flume.sink.solr.morphline.BlobDeserializer$Builder; \
         r1.deserializer.maxBlobLength = 250000";
     vec![
         row("taildir-offsets").keys("r1.byteOffsetHeader = true"),
         gbk(row("taildir-gbk")).or_for_flume(gbk(row("")).keys("i1.type = bench.GbkInterceptor")),
+        utf16(row("taildir-utf16")).or_for_flume(row("")),
+        gzipped(row("taildir-gzip")).keys("r1.filegroups.f1 = @dir/logs/.*gz").or_for_flume(row("")),
         row("multiline").keys(r"r1.multiline.startPattern = ^\\d+\\.\\d[01]\\.").or_for_flume(row("")),
         row("containerd").keys("r1.format = container").form(forms::cri).or_for_flume(row("")),
         row("docker")
@@ -140,6 +146,8 @@ fn file_forms() -> Vec<Row> {
             .form(forms::docker)
             .or_for_flume(row("").form(forms::docker).keys("i1.type = bench.DockerInterceptor")),
         gbk(spooled("spooldir-gbk")),
+        utf16(spooled("spooldir-utf16")),
+        gzipped(spooled("spooldir-gzip")).or_for_flume(spooled("")),
         spooled("spooldir-avro").keys("r1.deserializer = AVRO").form(forms::avro),
         spooled("spooldir-blob").keys(blobs).keys(AS_IT_IS).no_flume(),
     ]

@@ -160,7 +160,7 @@ fn number(connection: &mut Connection) -> io::Result<u32> {
     connection.read_exact(&mut bytes).map(|()| u32::from_be_bytes(bytes))
 }
 
-fn gzip(text: &[u8]) -> Vec<u8> {
+pub fn gzip(text: &[u8]) -> Vec<u8> {
     let mut compressor = Compressor::new(CompressionLvl::fastest());
     let mut packed = vec![0; compressor.gzip_compress_bound(text.len())];
     let length = compressor.gzip_compress(text, &mut packed).expect("the buffer fits any input");
