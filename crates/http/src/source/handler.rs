@@ -135,6 +135,10 @@ fn add_parameters(text: &[u8], headers: &mut BTreeMap<String, String>) -> Result
 /// The last line needs no ending.
 fn lines(body: Vec<u8>) -> Result<Batch, Refusal> {
     let (mut bodies, mut start) = (Vec::new(), text::mark_bytes(&body));
+    // The usual body. It is too short to pass a limit, and a sink can write it as it is.
+    if start == 0 && body.len() <= MAX_BATCH_EVENTS && body.ends_with(b"\n") && memchr::memchr(b'\r', &body).is_none() {
+        return Ok(Batch::from_lines(body));
+    }
     let last_end = (body.len() > start && !body.ends_with(b"\n")).then_some(body.len());
     for end in memchr::memchr_iter(b'\n', &body).chain(last_end) {
         push_body(&mut bodies, start..end - usize::from(body[start..end].ends_with(b"\r")))?;
