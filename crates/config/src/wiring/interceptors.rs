@@ -74,7 +74,9 @@ fn interceptor(part: &mut Part, catalog: &Catalog) -> Option<PlannedInterceptor>
 /// If the part names a class that is not one of ours, not even in another case.
 fn java_type<'a>(part: &Part, catalog: &'a Catalog) -> Option<&'a Type<dyn InterceptorSettings>> {
     let named = &part.section.properties.get("type")?.value;
-    let is_class = named.contains(['.', '$']) && named.chars().all(|it| it.is_alphanumeric() || "._$".contains(it));
+    // A bare name is more likely a misspelt alias, unless it is a builder's.
+    let is_class = (named.contains(['.', '$']) || named.ends_with("Builder"))
+        && named.chars().all(|it| it.is_alphanumeric() || "._$".contains(it));
     let mut ours = catalog.interceptors.iter().flat_map(|known| known.spec.classes);
     let is_foreign = is_class && !ours.any(|class| class.eq_ignore_ascii_case(named));
     catalog.interceptors.iter().find(|known| is_foreign && known.spec.alias == JAVA)

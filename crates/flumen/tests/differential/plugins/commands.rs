@@ -45,6 +45,7 @@ fn check_finds_a_class_wherever_flume_would_or_says_where_it_looked() {
         ("a.ETLInterceptor$B", "-C cut.jar --plugins-path p", "", 1, "is not in cut.jar, p/*/{lib,libext}/*; put its"),
         ("a.ETLInterceptor$B", "-n a1", "", 0, "no FLUME_HOME, --plugins-path or -C; put its jar in plugins.d"),
         ("a.ETLInterceptor$B", "-n a1", "", 0, "the built-in json may replace it"),
+        ("EtlBuilder", "-C cut.jar", "", 1, "is not in cut.jar"),
         ("com.example.Users.Dice", &classes, &lib, 1, "did you mean com.example.Users$Dice?"),
         (
             "com.example.Users$Dice",
