@@ -8,6 +8,7 @@ import java.io.DataInputStream;
 import java.io.FileDescriptor;
 import java.io.FileInputStream;
 import java.io.FileOutputStream;
+import java.io.IOError;
 import java.io.IOException;
 import java.io.OutputStream;
 import java.lang.reflect.Constructor;
@@ -51,6 +52,9 @@ public final class InterceptorHost {
   private static final int BEAT_MILLIS = 250;
   private static final int CLOSE_MILLIS = 5000;
   private static final int MOST_CAUSES = 5;
+  /** The agent's limits. A list must fail here, before the class sees the next. */
+  private static final int MOST_HEADERS = 10_000;
+  private static final int MOST_BODY_BYTES = 64 << 20;
 
   private static final OutputStream AGENT = new BufferedOutputStream(new FileOutputStream(FileDescriptor.in), 1 << 17);
   private static final Map<Integer, Interceptor> INTERCEPTORS = new TreeMap<>();
@@ -67,7 +71,7 @@ public final class InterceptorHost {
 
   private InterceptorHost() {}
 
-  public static void main(String[] args) throws IOException {
+  public static void main(String[] args) {
     Bodies bodies = new Bodies(Paths.get(args[0]));
     try {
       DataInputStream in = new DataInputStream(new FileInputStream(FileDescriptor.in));
@@ -119,10 +123,11 @@ public final class InterceptorHost {
     }
   }
 
-  private static void call(Interceptor interceptor, boolean withList, ByteBuffer request, Bodies bodies) throws Exception {
+  private static void call(Interceptor interceptor, boolean withList, ByteBuffer request, Bodies bodies)
+      throws Misuse, IOException {
     int listSize = request.getInt();
     bodies.begin(request.getInt());
-    while (request.hasRemaining()) {
+    while (request.hasRemaining() && !isClosing) {
       lists++;
       writeEvents(intercept(interceptor, readEvents(request, listSize, bodies), withList), bodies);
       REPLY.add(DONE);
@@ -196,7 +201,7 @@ public final class InterceptorHost {
   }
 
   /** Leaves out events, header names and header values that are null. */
-  private static void writeEvents(List<Event> events, Bodies bodies) {
+  private static void writeEvents(List<Event> events, Bodies bodies) throws Misuse {
     List<String> written = new ArrayList<>();
     for (Event event : events) {
       if (event == null) {
@@ -211,6 +216,8 @@ public final class InterceptorHost {
       byte[] body = event.getBody();
       if (body != null && event instanceof WatchedEvent && ((WatchedEvent) event).cameWith(body, bodies)) {
         REPLY.putInt(~((WatchedEvent) event).place);
+      } else if (body != null && body.length > MOST_BODY_BYTES) {
+        throw new Misuse("made a body of more than 64 MiB");
       } else {
         REPLY.putSized(body == null ? new byte[0] : body);
       }
@@ -227,13 +234,16 @@ public final class InterceptorHost {
   }
 
   /** Also leaves them in {@code pairs}. */
-  private static void writeHeaders(Map<String, String> headers, List<String> pairs) {
+  private static void writeHeaders(Map<String, String> headers, List<String> pairs) throws Misuse {
     pairs.clear();
     for (Map.Entry<String, String> header : headers.entrySet()) {
       if (header.getKey() != null && header.getValue() != null) {
         pairs.add(header.getKey());
         pairs.add(header.getValue());
       }
+    }
+    if (pairs.size() / 2 > MOST_HEADERS) {
+      throw new Misuse("gave an event more than 10,000 headers");
     }
     REPLY.putInt(pairs.size() / 2);
     for (String text : pairs) {
@@ -276,7 +286,11 @@ public final class InterceptorHost {
           beat();
         }
       } catch (IOException agentHasEnded) {
-        halt();
+        try {
+          System.exit(0);
+        } finally {
+          halt();
+        }
       } catch (OutOfMemoryError forTheCallToMeet) {
         continue;
       }
@@ -387,20 +401,23 @@ public final class InterceptorHost {
     private int next;
 
     /** Maps it at once, so that no event is blamed if that cannot be done. */
-    Bodies(Path path) throws IOException {
+    Bodies(Path path) {
       this.path = path;
       map();
     }
 
-    private void map() throws IOException {
+    private void map() {
       // A class may have left the thread interrupted, which would close the channel.
       Thread.interrupted();
       try (FileChannel file = FileChannel.open(path)) {
         bytes = file.map(FileChannel.MapMode.READ_ONLY, 0, file.size());
+      } catch (IOException error) {
+        // An Error has the JVM replaced.
+        throw new IOError(error);
       }
     }
 
-    void begin(int length) throws IOException {
+    void begin(int length) {
       next = 0;
       if (length > bytes.capacity()) {
         map();

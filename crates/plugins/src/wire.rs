@@ -201,7 +201,7 @@ fn each_event(
         let is_same = count == SAME_HEADERS && !is_first;
         if !is_same {
             if count as usize > MAX_HEADERS {
-                return Err("gave an event more than 10,000 headers");
+                return Err(GARBLED);
             }
             pairs.clear();
             for _ in 0..count {
@@ -214,7 +214,7 @@ fn each_event(
             _ => Body::New(sized(&mut rest)?),
         };
         if matches!(body, Body::New(bytes) if bytes.len() > MAX_EVENT_BYTES) {
-            return Err("made a body of more than 64 MiB");
+            return Err(GARBLED);
         }
         visit((!is_same).then_some(&pairs), body);
         is_first = false;

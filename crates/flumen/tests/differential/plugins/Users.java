@@ -200,6 +200,14 @@ public abstract class Users implements Interceptor, Interceptor.Builder {
             LockSupport.parkNanos(10_000_000);
           }
           return event;
+        case "crowd":
+          for (int name = 0; name <= 10_000; name++) {
+            event.getHeaders().put(String.valueOf(name), "");
+          }
+          break;
+        case "swell":
+          event.setBody(new byte[(64 << 20) + 1]);
+          break;
         case "count":
           return count(event);
         case "hoard":

@@ -66,9 +66,11 @@ fn the_timeout_holds_for_each_list_and_not_for_all_of_a_batch() {
 }
 
 #[test]
-fn lists_that_passed_are_not_given_again_when_a_later_one_fails() {
-    let (out, _) = in_lists_of_one(&[("count\ncount\nfine\nthrow secret\ncount\n", 4)]);
-    assert_eq!(out, "count 1\ncount 2\nfine\ncount 3\n");
+fn the_lists_before_and_after_one_that_fails_are_given_once() {
+    for bad in ["throw secret", "crowd", "swell"] {
+        let (out, _) = in_lists_of_one(&[(&format!("count\ncount\nfine\n{bad}\ncount\n"), 4)]);
+        assert_eq!(out, "count 1\ncount 2\nfine\ncount 3\n", "{bad}");
+    }
 }
 
 #[test]
