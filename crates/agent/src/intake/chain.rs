@@ -175,7 +175,7 @@ impl Walk {
             && self.chain.0.iter().all(|stage| stage.interceptor.is_light())
     }
 
-    /// Whether the batch has no interceptor left to pass, and is soon compacted.
+    /// Whether the batch has no interceptor left to pass, and is small enough to compact on this thread.
     pub(super) fn is_through(&self) -> bool {
         self.chain.is_empty() && self.next.as_ref().is_some_and(|batch| batch.held_bytes() <= 2 * BATCH_TARGET_BYTES)
     }

@@ -199,6 +199,7 @@ async fn next_part<T: Send + 'static>(
 ) -> T {
     let mut backoff = None;
     loop {
+        // Any other selector looks at each event.
         let is_light = (walk.is_light() || walk.is_through() && outlet.router.is_replicating()) && !is_then_heavy;
         let step = move || match walk.next() {
             Some(Step::Pause(pause)) => ControlFlow::Continue((Ok(pause), walk, then)),
