@@ -115,39 +115,42 @@ impl Charset {
     }
 
     /// The line as it is sent. Bytes that are no character become U+FFFD.
-    pub fn decode<'a>(self, line: &'a [u8], scratch: &'a mut String) -> &'a [u8] {
+    pub fn decode<'a>(self, line: &'a [u8], scratch: &'a mut Vec<u8>) -> &'a [u8] {
         if !self.converts() {
             return line;
         }
         scratch.clear();
         let _ = self.decode_into(line, Some("\u{fffd}"), scratch);
-        scratch.as_bytes()
+        scratch
     }
 
-    /// Appends the text, with `stand_in` for bytes that are no character. Without one, the error is their offset.
-    pub fn decode_into(self, bytes: &[u8], stand_in: Option<&str>, out: &mut String) -> Result<(), usize> {
+    /// Appends the text as UTF-8, with `stand_in` for bytes that are no character. Without one, the error is their offset.
+    pub fn decode_into(self, bytes: &[u8], stand_in: Option<&str>, out: &mut Vec<u8>) -> Result<(), usize> {
         if let Quirk::CodesTo(last) = self.1 {
             let mut end = 0;
             for run in bytes.split(|&byte| byte > last) {
                 if end > 0 {
-                    out.push_str(stand_in.ok_or(end - 1)?);
+                    out.extend(stand_in.ok_or(end - 1)?.as_bytes());
                 }
-                out.push_str(&encoding_rs::mem::decode_latin1(run));
+                out.extend(encoding_rs::mem::decode_latin1(run).as_bytes());
                 end += run.len() + 1;
             }
             return Ok(());
         }
         let (mut decoder, mut done) = (self.0.unwrap_or(UTF_8).new_decoder_without_bom_handling(), 0);
-        let mut room = [0; 1024];
-        let room = str::from_utf8_mut(&mut room).expect("zeros are text");
         loop {
-            let (state, read, written) = decoder.decode_to_str_without_replacement(&bytes[done..], room, true);
-            out.push_str(&room[..written]);
+            // Bounded, since room is made again after each bad byte.
+            let (start, rest) = (out.len(), &bytes[done..]);
+            out.resize(start + rest.len().min(1024) * 3 / 2 + 16, 0);
+            let (state, read, written) = decoder.decode_to_utf8_without_replacement(rest, &mut out[start..], true);
+            out.truncate(start + written);
             done += read;
             match state {
                 DecoderResult::InputEmpty => return Ok(()),
                 DecoderResult::OutputFull => {}
-                DecoderResult::Malformed(bad, past) => out.push_str(stand_in.ok_or(done - usize::from(bad + past))?),
+                DecoderResult::Malformed(bad, past) => {
+                    out.extend(stand_in.ok_or(done - usize::from(bad + past))?.as_bytes())
+                }
             }
         }
     }

@@ -35,7 +35,7 @@ impl Filter for External {
         let program = words.next().unwrap_or_default();
         let output = output_of(Command::new(program).args(words).arg(key)).doing(|| program)?;
         let (charset, mark) = self.charset.of_file(&output);
-        let text = String::from_utf8_lossy(charset.decode(&output[mark..], &mut String::new())).into_owned();
+        let text = String::from_utf8_lossy(charset.decode(&output[mark..], &mut Vec::new())).into_owned();
         Ok(text.split_terminator(['\n', '\r']).next().map(String::from))
     }
 }

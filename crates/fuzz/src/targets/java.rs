@@ -70,13 +70,14 @@ pub fn charset(input: &[u8]) -> bool {
     let (charset, mark) = charset.of_file(text);
     let text = &text[mark..];
     let decode = |pieces: &[&[u8]]| {
-        let mut out = String::new();
+        let mut out = Vec::new();
         pieces.iter().try_for_each(|piece| charset.decode_into(piece, None, &mut out)).map(|()| out)
     };
-    charset.decode(text, &mut String::new());
+    charset.decode(text, &mut Vec::new());
     let split = (text.len() > 16).then(|| charset.split_point(text, 16));
     let cuts = [Some(charset.whole_lines(text)), charset.line_end(text).map(|ending| ending.end), split];
     let Ok(whole) = decode(&[text]).inspect_err(|&offset| assert!(offset < text.len())) else { return false };
+    assert!(str::from_utf8(&whole).is_ok());
     for cut in cuts.into_iter().flatten() {
         assert_eq!(decode(&[&text[..cut], &text[cut..]]).as_ref(), Ok(&whole), "cut at {cut}");
     }

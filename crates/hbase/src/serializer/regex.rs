@@ -100,7 +100,7 @@ pub fn read(section: &mut Section, template: Option<RowKey>) -> Option<Serialize
 impl Regex {
     pub fn filler(&self) -> impl FnMut(Draft) -> Result<(), Reason> {
         let (mut matcher, mut decoded, mut name, mut value) =
-            (self.pattern.matcher(), String::new(), Vec::new(), Vec::new());
+            (self.pattern.matcher(), Vec::new(), Vec::new(), Vec::new());
         move |mut draft| {
             let (batch, event) = (&draft.source.batch, draft.event);
             let text = self.charset.decode(batch.body(event), &mut decoded);

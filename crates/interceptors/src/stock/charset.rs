@@ -17,13 +17,13 @@ impl Value for Charset {
 
 impl Charset {
     /// Also tells whether encoding the text would give the body back.
-    pub fn decode<'a>(self, body: &'a [u8], scratch: &'a mut String) -> (&'a [u8], bool) {
+    pub fn decode<'a>(self, body: &'a [u8], scratch: &'a mut Vec<u8>) -> (&'a [u8], bool) {
         if self.0.is_utf8() {
             return (body, true);
         }
         scratch.clear();
         let is_whole = self.0.decode_into(body, None, scratch).is_ok();
-        (if is_whole { scratch.as_bytes() } else { self.0.decode(body, scratch) }, is_whole)
+        (if is_whole { scratch } else { self.0.decode(body, scratch) }, is_whole)
     }
 
     /// Appends the UTF-8 that `write` appends.

@@ -57,7 +57,7 @@ struct Running {
 impl Interceptor for Running {
     fn intercept(&self, batch: Batch, rejects: &mut Rejects) -> Parts {
         let (mut edit, mut matcher) = (Edit::new(&batch), self.pattern.matcher());
-        let (mut decoded, mut replaced) = (String::new(), Vec::new());
+        let (mut decoded, mut replaced) = (Vec::new(), Vec::new());
         // By how much the bodies may still grow.
         let mut room = MAX_BATCH_BYTES.saturating_sub(batch.body_bytes(0..batch.len()));
         for (event, body) in batch.bodies().enumerate() {

@@ -57,7 +57,7 @@ impl AsciiBased {
     pub fn text(self, bytes: &[u8]) -> Cow<'_, str> {
         match str::from_utf8(bytes) {
             Ok(text) if text.is_ascii() => text.into(),
-            _ => String::from_utf8_lossy(self.0.decode(bytes, &mut String::new())).into_owned().into(),
+            _ => String::from_utf8_lossy(self.0.decode(bytes, &mut Vec::new())).into_owned().into(),
         }
     }
 }

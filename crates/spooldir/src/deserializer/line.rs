@@ -95,8 +95,8 @@ impl Lines {
             OnBadBytes::Replace => Some("\u{fffd}"),
             OnBadBytes::Ignore => Some(""),
         };
-        let mut text = String::with_capacity(bytes.len() + 1);
-        charset.decode_into(bytes, stand_in, &mut text).map(|()| Some(text.into_bytes()))
+        let mut text = Vec::with_capacity(bytes.len() + 1);
+        charset.decode_into(bytes, stand_in, &mut text).map(|()| Some(text))
     }
 
     /// `is_cut` if the last line goes on in the next piece.

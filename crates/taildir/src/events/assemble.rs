@@ -32,8 +32,7 @@ pub fn assemble(former: &Former, block: &Block, patience: Patience, enough: usiz
         unwrapped: Progress::default(),
         has_new_line: false,
     };
-    let (mut scratch, mut unwrapper) =
-        (String::new(), (former.settings.format == Format::Container).then(Unwrapper::new));
+    let (mut scratch, mut unwrapper) = (Vec::new(), (former.settings.format == Format::Container).then(Unwrapper::new));
     while events.complete.len < enough
         && let Some(line) = next_line(&block.bytes[at..], charset, former.max_len(), patience)
     {
