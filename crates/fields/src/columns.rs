@@ -1,5 +1,7 @@
 //! Delimited columns, with optional CSV quoting.
 
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, u8x64};
 use flumen_core::limits::MAX_COLUMNS;
 use flumen_core::settings::{Section, Value};
 use memchr::memmem;
@@ -56,7 +58,7 @@ impl Delimited {
             start = at + self.delimiter.len();
         };
         match *self.delimiter {
-            [byte] => each_position(byte, line, &mut cut),
+            [byte] => dispatch!(Level::new(), simd => each_position(simd, byte, line, &mut cut)),
             _ => memmem::find_iter(line, &self.delimiter).for_each(&mut cut),
         }
         cut(line.len());
@@ -118,23 +120,17 @@ impl Delimited {
     }
 }
 
-/// Columns are short, so one `memchr` for each costs more than this: a bit for each byte, made eight at a time.
-#[inline]
-fn each_position(byte: u8, line: &[u8], mut found: impl FnMut(usize)) {
-    const LOW: u64 = 0x7f7f_7f7f_7f7f_7f7f;
-    let bits_of = |word: [u8; 8]| {
-        let differs = u64::from_le_bytes(word) ^ u64::from_le_bytes([byte; 8]);
-        let equal = !(((differs & LOW) + LOW) | differs | LOW);
-        (equal >> 7).wrapping_mul(0x0102_0408_1020_4080) >> 56
-    };
+/// Columns are short, so one `memchr` for each costs more than this. Inlined, to be compiled for the instruction set.
+#[inline(always)]
+fn each_position<S: Simd>(simd: S, byte: u8, line: &[u8], mut found: impl FnMut(usize)) {
     for (number, block) in line.chunks(64).enumerate() {
-        let (words, rest) = block.as_chunks::<8>();
-        let mut bits = match line.last_chunk::<8>() {
-            _ if rest.is_empty() => 0,
-            Some(&last) => bits_of(last) >> (8 - rest.len()),
-            None => rest.iter().rfold(0, |bits, &other| bits << 1 | u64::from(other == byte)),
-        };
-        bits = words.iter().rfold(bits, |bits, &word| bits << 8 | bits_of(word));
+        let mut padded = [0; 64];
+        // The line's last 64 bytes spare a copy of its short last block.
+        let whole = block.first_chunk().or(line.last_chunk()).unwrap_or_else(|| {
+            padded[64 - block.len()..].copy_from_slice(block);
+            &padded
+        });
+        let mut bits = u8x64::from_slice(simd, whole).simd_eq(byte).to_bitmask() >> (64 - block.len());
         while bits != 0 {
             found(number * 64 + bits.trailing_zeros() as usize);
             bits &= bits - 1;

@@ -2,7 +2,7 @@
 
 use encoding_rs::Encoding;
 use flumen_fields::{Delimited, Delimiter, Quote, UNCLOSED_QUOTE};
-use std::collections::HashMap;
+use foldhash::HashMap;
 use std::collections::hash_map::Entry;
 
 /// How far down the row of titles may be, and how many lines one row may take.
@@ -32,7 +32,7 @@ impl Table {
             )
         })?;
 
-        let (mut rows, mut next) = (HashMap::new(), heading.lines);
+        let (mut rows, mut next) = (HashMap::default(), heading.lines);
         while next < lines.len() {
             let line = next + 1;
             let (cells, taken) = row(&heading.format, &lines[next..]).map_err(|why| format!("line {line} {why}"))?;
