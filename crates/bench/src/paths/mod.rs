@@ -180,7 +180,7 @@ fn entry(
         return entry;
     }
     if let Some(stand_in) = row.stand_in.as_ref().filter(|_| system.is_flume()) {
-        let has_class = ["i1.type", "handler = bench."].iter().any(|key| stand_in.keys.contains(key));
+        let has_class = ["i1.type", "= bench."].iter().any(|key| stand_in.keys.contains(key));
         let name = if has_class { "Flume with Java" } else { "Flume without it" };
         return Entry { name: name.into(), ..entry(site, stand_in, system, ours, limits) };
     }

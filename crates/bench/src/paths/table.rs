@@ -132,8 +132,11 @@ fn file_forms() -> Vec<Row> {
     let gbk = |row: Row| row.text(Text::Chinese).form(forms::gbk).keys("r1.inputCharset = GBK").most(260);
     let utf16 = |row: Row| row.text(Text::Chinese).form(forms::utf16).keys("r1.inputCharset = UTF-16").most(260);
     let gzipped = |row: Row| row.form(wire::gzip).most(260);
-    let blobs = "r1.deserializer = org.apache.flume.sink.solr.morphline.BlobDeserializer$Builder; \
-        r1.deserializer.maxBlobLength = 250000";
+    let blobs = |name, package| {
+        (spooled(name).keys(&format!("r1.deserializer = {package}.BlobDeserializer$Builder")))
+            .keys("r1.deserializer.maxBlobLength = 250000")
+            .keys(AS_IT_IS)
+    };
     vec![
         row("taildir-offsets").keys("r1.byteOffsetHeader = true"),
         gbk(row("taildir-gbk")).or_for_flume(gbk(row("")).keys("i1.type = bench.GbkInterceptor")),
@@ -149,7 +152,7 @@ fn file_forms() -> Vec<Row> {
         utf16(spooled("spooldir-utf16")),
         gzipped(spooled("spooldir-gzip")).or_for_flume(spooled("")),
         spooled("spooldir-avro").keys("r1.deserializer = AVRO").form(forms::avro),
-        spooled("spooldir-blob").keys(blobs).keys(AS_IT_IS).no_flume(),
+        blobs("spooldir-blob", "org.apache.flume.sink.solr.morphline").or_for_flume(blobs("", "bench")),
     ]
 }
 
