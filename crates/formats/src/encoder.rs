@@ -1,7 +1,7 @@
 //! Gathers the events of one file into blocks.
 
 use crate::avro::Schema;
-use crate::{Format, Records, SyncMarker, Text, sequence_file};
+use crate::{Format, Records, SyncMarker, sequence_file};
 use bytes::Bytes;
 use flumen_core::Batch;
 use flumen_core::limits::KIB;
@@ -54,10 +54,12 @@ impl Encoder {
     /// `now_ms` is the key in a SequenceFile of an event without a timestamp.
     #[inline]
     pub fn add(&mut self, batch: &Batch, events: Range<usize>, now_ms: i64) {
-        let is_plain_lines = self.format == Format { records: Records::Text(Text::LINES), codec: None };
-        if is_plain_lines && batch.body_bytes(events.clone()) >= SHORTEST_SLICE {
+        if let Format { records: Records::Text(text), codec: None } = self.format
+            && batch.body_bytes(events.clone()) >= SHORTEST_SLICE
+            && let Some(records) = text.whole(batch, events.clone())
+        {
             self.end_block();
-            return self.push_block(batch.lines(events.clone()), events.len());
+            return self.push_block(records, events.len());
         }
         if self.count == 0 {
             self.records.reserve(self.room);

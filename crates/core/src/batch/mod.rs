@@ -136,6 +136,13 @@ impl Batch {
         text.into()
     }
 
+    /// These events' bodies with nothing between them, if the buffer reads so.
+    pub fn adjoining_bodies(&self, events: Range<usize>) -> Option<Bytes> {
+        let spans = &self.0.spans[events];
+        let range = spans.first()?.start as usize..spans.last()?.end as usize;
+        spans.windows(2).all(|pair| pair[0].end == pair[1].start).then(|| self.0.bytes.slice(range))
+    }
+
     /// A copy of some events, which does not keep this batch's buffer alive.
     pub fn select(&self, events: impl Iterator<Item = usize> + Clone) -> Self {
         let mut part = self.part(events);
@@ -263,6 +270,14 @@ mod tests {
         assert_eq!(batch.lines(1..3), "\nccc\n");
         assert_eq!(batch.lines(0..3).as_ptr(), batch.body(0).as_ptr());
         assert_eq!(batch.body_bytes(0..3), 4);
+    }
+
+    #[test]
+    fn bodies_adjoin_only_in_their_order_and_without_a_gap() {
+        let spans = [0..1, 1..3, 4..5, 3..4].map(Span::from).to_vec();
+        let batch = Batch::from_spans(b"abcde".to_vec(), spans);
+        let found = [0..2, 2..3, 1..3, 2..4, 0..0].map(|events| batch.adjoining_bodies(events));
+        assert_eq!(found, [Some("abc".into()), Some("e".into()), None, None, None]);
     }
 
     #[test]

@@ -141,6 +141,16 @@ async fn lines_reach_the_store_without_a_copy() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn without_line_feeds_bodies_are_copied_only_if_something_lies_between_them() {
+    let blobs = Batch::from_spans(vec![b'b'; 10_000], vec![(0..6000).into(), (6000..10_000).into()]);
+    let mut rig = Rig::new("serializer.appendNewline=false hdfs.rollSize=1000000").await;
+    rig.write(Batch::from_bodies(["a".repeat(5000), "A".into()])).await.unwrap();
+    rig.write(blobs.clone()).await.unwrap();
+    assert_eq!(rig.store.pieces().last().unwrap().as_ptr(), blobs.body(0).as_ptr());
+    assert_eq!(rig.stop().await, ["a".repeat(5000) + "A" + &"b".repeat(10_000)]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn interleaved_buckets_get_one_write_each() {
     let mut rig = Rig::new("hdfs.path=/%{k}").await;
     let delivery = |events| Delivery { stamp: Default::default(), events: with_header("k", events).into() };
