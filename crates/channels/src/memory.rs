@@ -17,6 +17,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+/// With this much waiting, the sinks gain nothing from more, and fresh memory costs as much CPU as the events do.
+const FAR_AHEAD_BYTES: u64 = 16 << 20;
+/// If the sinks cannot catch up, the channel still fills, at about this rate.
+const BYTES_A_SECOND_FAR_AHEAD: f64 = 250e6;
+/// A timer's step. Small batches would be held for far longer than is meant.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
+
 settings! {
     /// Keeps events in memory. A batch from a source that can replay is confirmed only once a sink has it, so a crash
     /// loses none of those. Only the channel's ledger is written, in the state folder.
@@ -137,6 +144,14 @@ impl Channel for Memory {
 
     fn has_room(&self) -> bool {
         self.queue.quietly(|state| self.admits(state))
+    }
+
+    async fn give_way(&self, bytes: usize) {
+        let pause = Duration::from_secs_f64(bytes as f64 / BYTES_A_SECOND_FAR_AHEAD);
+        if pause >= SHORTEST_PAUSE {
+            let caught_up = self.queue.wait_until(|state| state.closed || state.ready_bytes < FAR_AHEAD_BYTES);
+            let _ = tokio::time::timeout(pause, caught_up).await;
+        }
     }
 
     fn put(&self, offer: Offer) -> Receipt {

@@ -13,6 +13,7 @@ use flumen_core::id::Stamp;
 use flumen_core::plan::{Plan, PlannedSource, Route, Selector};
 use flumen_core::stats::{Metric, Stats};
 use flumen_core::{Batch, Env, Events};
+use futures_util::future::join_all;
 use parking_lot::Mutex;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -258,6 +259,11 @@ impl Outlet {
         };
         let due: Vec<_> =
             letters.chain(required).filter(|(target, share, _)| !share.is_empty() || records_empty(target)).collect();
+        // Its source reads files or a topic, where later events can wait.
+        if stamp.is_some() && !awaited {
+            let pauses = due.iter().map(|(target, share, _)| target.channel.give_way(share.held_bytes()));
+            until(&self.replaced, join_all(pauses)).await;
+        }
         // Only the last turn is kept: holding one while waiting for another channel would stop other sources too.
         let mut turn = None;
         for (target, share, _) in due.iter().filter(|(_, share, _)| !share.is_empty()) {

@@ -55,6 +55,21 @@ async fn below_capacity_a_batch_is_taken_whole_and_lent_events_make_room() {
 }
 
 #[tokio::test]
+async fn a_reader_gives_way_only_far_ahead_of_the_sinks_and_never_for_good() {
+    let site = Site::new(Kind::Memory).with("capacity", 1000);
+    let open = site.open().await;
+    let large = |number| Offer { events: Batch::from_bodies([vec![b'x'; 10 << 20]]).into(), ..offer(number) };
+    let waits = async |bytes| timeout(Duration::ZERO, open.channel.give_way(bytes)).await.is_err();
+    let _receipt = open.channel.put(large(0));
+    assert!(!waits(1 << 30).await);
+    let _receipt = open.channel.put(large(1));
+    assert!(waits(1 << 30).await && !waits(1000).await);
+    timeout(PATIENCE, open.channel.give_way(1 << 20)).await.unwrap();
+    let _loans = take(&open.sinks[0], 1).await;
+    assert!(!waits(1 << 30).await);
+}
+
+#[tokio::test]
 async fn memory_is_bounded_in_bytes_whatever_the_capacity() {
     let site = Site::new(Kind::Memory).with("capacity", 10_000_000).with("byteCapacity", 1_000_000);
     let open = site.open().await;

@@ -70,6 +70,8 @@ pub trait Channel: Send + Sync {
     /// Waits for the sender's turn, and until the channel is below its capacity or closed. Safe to cancel.
     async fn room(&self, bytes: usize) -> Turn;
     fn has_room(&self) -> bool;
+    /// Lets the sinks catch up for a moment, before a sender that loses nothing by waiting asks for room. Safe to cancel.
+    async fn give_way(&self, _bytes: usize) {}
     /// Takes the whole batch, whatever its size. A repeat is dropped, and confirmed when its original is.
     fn put(&self, offer: Offer) -> Receipt;
     /// As `put`. A channel that records ids adds these counts in the same step, unless the batch is a repeat.
