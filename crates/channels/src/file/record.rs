@@ -96,7 +96,9 @@ pub enum Step {
 
 impl Scanner {
     pub fn open(disk: &dyn Disk, segment: &Segment, how: Open) -> io::Result<Self> {
-        Ok(Self { file: disk.open(&segment.path, how)?, segment: segment.clone(), offset: 0, key: None })
+        let file = disk.open(&segment.path, how)?;
+        file.read_far_ahead();
+        Ok(Self { file, segment: segment.clone(), offset: 0, key: None })
     }
 
     /// `None` at the end. Only the batches of `wanted` records are read and checked.

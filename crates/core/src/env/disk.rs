@@ -71,11 +71,18 @@ pub trait File: Send + Sync {
     fn read_at(&self, offset: u64, len: usize, buffer: &mut Vec<u8>) -> io::Result<usize>;
     /// Writes all the pieces. After an error, any part of them may have been written.
     fn write_at(&self, offset: u64, pieces: &[&[u8]]) -> io::Result<()>;
+    /// As [`Self::write_at`], for many bytes that we do not read back. It may wait for the disk, yet is no sync. No
+    /// other read or write may be under way on this handle.
+    fn write_past_cache(&self, offset: u64, pieces: &[&[u8]]) -> io::Result<()> {
+        self.write_at(offset, pieces)
+    }
     fn set_len(&self, len: u64) -> io::Result<()>;
     /// Makes the contents and the length survive a power cut, but not the name.
     fn sync(&self) -> io::Result<()>;
     /// Advises that a sync will follow. The disk starts on the contents, and a failure shows in that sync.
     fn start_sync(&self) {}
+    /// Advises that it will be read from start to end, so that the disk works further ahead.
+    fn read_far_ahead(&self) {}
     /// Advises that the synced bytes before `end` need not stay in the page cache.
     fn uncache(&self, _end: NonZeroU64) {}
     fn metadata(&self) -> io::Result<Metadata>;

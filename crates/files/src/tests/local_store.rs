@@ -51,7 +51,8 @@ async fn small_and_large_writes_reach_each_file_in_order_without_a_sync() {
     }
     for turn in 0..500 {
         let (file, _, expected) = &mut files[random.usize(..20)];
-        let piece = vec![turn as u8; random.choice([1, 100, 5000, 200_000, 300_000]).unwrap()];
+        let length = if turn % 50 == 0 { 5_000_001 } else { random.choice([1, 100, 5000, 200_000, 600_000]).unwrap() };
+        let piece = vec![turn as u8; length];
         expected.extend_from_slice(&piece);
         file.write(vec![piece.into()]).await.unwrap();
     }

@@ -144,6 +144,10 @@ impl File for fs::File {
         Ok(())
     }
 
+    fn write_past_cache(&self, offset: u64, pieces: &[&[u8]]) -> io::Result<()> {
+        super::direct::write_at(self, offset, pieces)
+    }
+
     fn set_len(&self, len: u64) -> io::Result<()> {
         fs::File::set_len(self, len)
     }
@@ -158,6 +162,10 @@ impl File for fs::File {
         unsafe {
             libc::sync_file_range(self.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE)
         };
+    }
+
+    fn read_far_ahead(&self) {
+        let _ = rustix::fs::fadvise(self, 0, None, rustix::fs::Advice::Sequential);
     }
 
     fn uncache(&self, end: NonZeroU64) {

@@ -1,5 +1,6 @@
 //! The real disk, network and machine.
 
+mod direct;
 mod disk;
 mod machine;
 mod net;

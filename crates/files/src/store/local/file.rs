@@ -12,11 +12,14 @@ use std::io;
 use std::num::NonZeroU64;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
-use tokio::sync::{OwnedRwLockReadGuard, mpsc};
+use tokio::sync::{OwnedRwLockReadGuard, OwnedSemaphorePermit, mpsc};
 
-/// A write costs two changes of thread, so a small one waits this long for others to join it, up to this size.
+/// A write costs two changes of thread, so a small one waits this long for others to join it.
 const GATHERING: Duration = Duration::from_millis(10);
+/// What any file may gather. A longer write goes past the page cache, which is then worth a wait for the disk.
 const GATHERED_BYTES: usize = 512 << 10;
+/// Files gather further while they have no more than this together.
+pub const SHARED_ROOM_BYTES: usize = 4 << 20;
 /// Spread over many files, the events of that time would make tiny writes.
 const GATHERING_PER_FILE: Duration = Duration::from_micros(100);
 const LONGEST_GATHERING: Duration = Duration::from_millis(100);
@@ -44,6 +47,7 @@ pub struct Handle {
 struct Waiting {
     pieces: Vec<Bytes>,
     bytes: usize,
+    room: Option<OwnedSemaphorePermit>,
     _under_way: OwnedRwLockReadGuard<()>,
 }
 
@@ -68,12 +72,13 @@ impl OpenFile for LocalFile {
         let bytes: usize = pieces.iter().map(Bytes::len).sum();
         self.length += bytes as u64;
         let gathered = self.handle.waiting.lock().as_ref().map_or(0, |waiting| waiting.bytes);
-        let is_small = bytes < GATHERED_BYTES / 2 && gathered + bytes <= GATHERED_BYTES;
+        let room = self.handle.store.room.clone().try_acquire_many_owned(bytes.try_into().unwrap_or(u32::MAX)).ok();
+        let is_small = room.is_some() || (bytes < GATHERED_BYTES / 2 && gathered + bytes <= GATHERED_BYTES);
         if !is_small {
             self.finish_writing().await?;
         }
         let under_way = self.handle.store.writes.clone().read_owned().await;
-        let is_first = self.handle.add(pieces, bytes, under_way);
+        let is_first = self.handle.add(Waiting { pieces, bytes, room, _under_way: under_way });
         if !is_small {
             let handle = self.handle.clone();
             let write = async move { handle.store.clone().wait_for("a write", move |_| handle.write_waiting()).await };
@@ -97,15 +102,19 @@ impl OpenFile for LocalFile {
 
 impl Handle {
     /// Returns whether nothing was waiting.
-    fn add(&self, pieces: Vec<Bytes>, bytes: usize, under_way: OwnedRwLockReadGuard<()>) -> bool {
+    fn add(&self, more: Waiting) -> bool {
         match &mut *self.waiting.lock() {
             Some(waiting) => {
-                waiting.pieces.extend(pieces);
-                waiting.bytes += bytes;
+                waiting.pieces.extend(more.pieces);
+                waiting.room = waiting.room.take().into_iter().chain(more.room).reduce(|mut all, more| {
+                    all.merge(more);
+                    all
+                });
+                waiting.bytes += more.bytes;
                 false
             }
             none => {
-                *none = Some(Waiting { pieces, bytes, _under_way: under_way });
+                *none = Some(more);
                 true
             }
         }
@@ -116,8 +125,10 @@ impl Handle {
         let mut written = self.written.lock();
         let waiting = self.waiting.lock().take();
         let offset = written.clone()?;
-        let Some(waiting) = &waiting else { return Ok(()) };
-        *written = match self.file.write_at(offset, &Vec::from_iter(waiting.pieces.iter().map(|piece| &piece[..]))) {
+        let Some(mut waiting) = waiting else { return Ok(()) };
+        waiting.room = None;
+        let write = if waiting.bytes <= GATHERED_BYTES { File::write_at } else { File::write_past_cache };
+        *written = match write(&*self.file, offset, &Vec::from_iter(waiting.pieces.iter().map(|piece| &piece[..]))) {
             Ok(()) => Ok(offset + waiting.bytes as u64),
             Err(error) => Err(failure("write", &self.path, &error)),
         };

@@ -5,7 +5,7 @@ mod syncs;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use file::{LocalFile, SmallWrites};
+use file::{LocalFile, SHARED_ROOM_BYTES, SmallWrites};
 use flumen_core::env::{Disk, FileKind, Open};
 use flumen_core::stats::{Peer, Stats};
 use flumen_core::store::{FileStore, OpenFile, Renamed};
@@ -15,7 +15,7 @@ use std::io::{self, ErrorKind::*};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use syncs::DueSync;
-use tokio::sync::RwLock;
+use tokio::sync::{RwLock, Semaphore};
 
 /// A call syncs its folder even when it finds its work done: a process that was killed may have made the change and
 /// not synced it.
@@ -27,6 +27,8 @@ pub struct LocalStore {
     folder: Arc<str>,
     /// Held shared by each write under way. A write outlives a dropped file, and must not land after a cut.
     writes: Arc<RwLock<()>>,
+    /// A permit for each byte that its files gather. Without one, a file gathers only a little.
+    room: Arc<Semaphore>,
     small_writes: Arc<OnceLock<SmallWrites>>,
     due_syncs: Arc<Mutex<Vec<DueSync>>>,
 }
@@ -34,7 +36,8 @@ pub struct LocalStore {
 impl LocalStore {
     pub fn new(env: Env, stats: Stats, folder: &str) -> Self {
         let (writes, small_writes, due_syncs) = Default::default();
-        Self { env, stats, folder: folder.into(), writes, small_writes, due_syncs }
+        let room = Semaphore::new(env.budget.scaled(SHARED_ROOM_BYTES)).into();
+        Self { env, stats, folder: folder.into(), writes, room, small_writes, due_syncs }
     }
 
     async fn run<T: Send + 'static>(
