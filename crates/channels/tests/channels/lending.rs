@@ -58,7 +58,8 @@ async fn below_capacity_a_batch_is_taken_whole_and_lent_events_make_room() {
 async fn a_reader_gives_way_only_far_ahead_of_the_sinks_and_never_for_good() {
     let site = Site::new(Kind::Memory).with("capacity", 1000);
     let open = site.open().await;
-    let large = |number| Offer { events: Batch::from_bodies([vec![b'x'; 10 << 20]]).into(), ..offer(number) };
+    let large =
+        |number| Offer { events: Batch::from_spans(vec![0; 10 << 20], vec![(0..1).into()]).into(), ..offer(number) };
     let waits = async |bytes| timeout(Duration::ZERO, open.channel.give_way(bytes)).await.is_err();
     let _receipt = open.channel.put(large(0));
     assert!(!waits(1 << 30).await);
